@@ -1,0 +1,79 @@
+cmake_minimum_required(VERSION 3.22)
+project(kernelry VERSION 0.1.0 LANGUAGES CXX)
+
+option(KERNELRY_TESTS "Build the C++ tests, benchmarks and examples" OFF)
+option(KERNELRY_PYTHON "Build the Python module" OFF)
+option(KERNELRY_SANITIZE "Build with ASan and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+
+# Without contraction, a result depends only on the operations as they are written.
+add_compile_options(-Wall -Wextra -Wno-sign-compare -ffp-contract=off)
+if(KERNELRY_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# The build tree has the layout of an install, and is the Python package's too.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+# Whatever lies in src/ and kernels/ is built in, so a new operator touches only its folder.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp kernels/*.cpp)
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS kernels/*.json kernels/*.jinja)
+add_custom_command(
+  OUTPUT embedded_files.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/kernels -DOUTPUT=embedded_files.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${package_files} cmake/embed.cmake
+  COMMENT "Embedding the kernel packages")
+
+# What the library's own code, the command and the tests see beyond the public headers.
+add_library(kernelry_internal INTERFACE)
+target_include_directories(kernelry_internal INTERFACE src kernels)
+target_include_directories(kernelry_internal SYSTEM INTERFACE
+  $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+
+add_library(kernelry SHARED ${sources} embedded_files.cpp)
+add_library(kernelry::kernelry ALIAS kernelry)
+target_compile_features(kernelry PUBLIC cxx_std_20)
+target_include_directories(kernelry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(kernelry SYSTEM PRIVATE ${KERNELRY_WGPU_DIR})
+target_link_libraries(kernelry PRIVATE $<BUILD_INTERFACE:kernelry_internal> hwy::hwy nlohmann_json::nlohmann_json
+                      Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(kernelry PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden
+                       -include ${PROJECT_SOURCE_DIR}/src/cpu/targets.h)
+target_link_options(kernelry PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)
+target_compile_definitions(kernelry PRIVATE KERNELRY_WEBGPU_FILE="${webgpu_file}")
+configure_file(${KERNELRY_WGPU_LIBRARY} lib/${webgpu_file} COPYONLY)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(kernelry_cli ${cli_sources})
+set_target_properties(kernelry_cli PROPERTIES OUTPUT_NAME kernelry)
+target_link_libraries(kernelry_cli PRIVATE kernelry kernelry_internal CLI11::CLI11)
+target_compile_definitions(kernelry_cli PRIVATE KERNELRY_VERSION="${PROJECT_VERSION}")
+
+include(cmake/install.cmake)
+if(KERNELRY_PYTHON OR SKBUILD)
+  add_subdirectory(python)
+endif()
+if(KERNELRY_TESTS)
+  add_subdirectory(tests/cpp)
+  add_executable(tiny_call bench/tiny_call.cpp)
+  add_executable(fma_peak bench/fma_peak.cpp)
+  add_executable(custom_kernel examples/custom_kernel/main.cpp)
+  target_link_libraries(tiny_call PRIVATE kernelry)
+  target_link_libraries(custom_kernel PRIVATE kernelry)
+  target_link_libraries(fma_peak PRIVATE hwy::hwy)
+  target_include_directories(fma_peak PRIVATE bench src)
+endif()

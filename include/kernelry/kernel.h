@@ -1,0 +1,92 @@
+// An operator on a device, ready to be called.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "kernelry/device.h"
+
+namespace kernelry {
+
+struct Package;
+
+// A tensor or a scalar argument, under its ONNX name or its call key.
+struct Argument {
+  std::string_view key;
+  std::variant<View, Tensor, Value> value;
+};
+
+// Dense memory that receives an output. It may overlap an input.
+struct Destination {
+  std::string_view key;
+  std::variant<MutableView, Tensor> memory;
+};
+
+struct CallOptions {
+  Dict attrs = {};
+  std::vector<Destination> outputs = {};
+  std::string variant = {};  // forces one of Kernel::variants()
+  Dict tunables = {};        // overrides the manifest's
+};
+
+// A call's outputs. They stay on the device when an input or a destination is there, and else are on the host.
+class Results {
+ public:
+  Results(std::shared_ptr<const Package> package, std::vector<Tensor> tensors)
+      : package_(std::move(package)), tensors_(std::move(tensors)) {}
+
+  // By ONNX name or call key.
+  const Tensor& operator[](std::string_view key) const;
+  // In the operator's order.
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+
+ private:
+  std::shared_ptr<const Package> package_;
+  std::vector<Tensor> tensors_;
+};
+
+// Copies share the cache of prepared calls. It may be called from several threads.
+class Kernel {
+ public:
+  Kernel(std::shared_ptr<const Package> package, const Device& device);
+
+  Results operator()(std::span<const Argument> arguments, const CallOptions& options = {}) const;
+  Results operator()(std::initializer_list<Argument> arguments, const CallOptions& options = {}) const {
+    return (*this)(std::span(arguments.begin(), arguments.size()), options);
+  }
+
+  // What such a call would do, without running it: "variant", "passedOver", "eligible", "outputs", "dispatches".
+  Value explain(std::span<const Argument> arguments, const CallOptions& options = {}) const;
+  Value explain(std::initializer_list<Argument> arguments, const CallOptions& options = {}) const {
+    return explain(std::span(arguments.begin(), arguments.size()), options);
+  }
+
+  // The ids of the variants that this device can run.
+  std::vector<std::string> variants() const;
+
+  // Such as "ai.onnx.Gemm".
+  const std::string& name() const;
+  const Device& device() const;
+  const Package& package() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+// `name` is one of list_kernels() or the path of a package's folder. `version` is the contract's; 0 takes any.
+Kernel get_kernel(std::string_view name, const Device& device, int version = 0);
+Kernel get_kernel(std::string_view name, std::string_view device = "auto", int version = 0);
+
+// The built-in and the registered operators, sorted.
+std::vector<std::string> list_kernels();
+
+// Adds an operator to list_kernels(), given the text of its manifest.
+void register_package(std::string_view manifest);
+
+}  // namespace kernelry

@@ -1,0 +1,7 @@
+// All of kernelry's public interface.
+#pragma once
+
+#include "kernelry/cpu_kernel.h"
+#include "kernelry/device.h"
+#include "kernelry/error.h"
+#include "kernelry/kernel.h"

@@ -1,0 +1,69 @@
+#include "gemm/cpu_blocking.h"
+
+#include <unistd.h>
+
+#include <limits>
+
+#include "core/arithmetic.h"
+
+namespace kernelry::gemm {
+namespace {
+int64_t knob(const char* name, int64_t fallback) { const char* v = getenv(name); return v ? atoll(v) : fallback; }
+
+int64_t l2_bytes() {
+  int64_t bytes = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+  return bytes > 0 ? std::clamp<int64_t>(bytes, 256 << 10, 2 << 20) : 512 << 10;
+}
+
+// Roughly a task's cycles for each k.
+double task_cost(int64_t rows, int64_t columns, const TileShape& tile, bool b_is_packed) {
+  const double multiply = static_cast<double>(rows * columns) / static_cast<double>(tile.columns);
+  const double pack_a = 0.01 * knob("KR_CA", 50) * static_cast<double>(rows);
+  const double fetch_b = (b_is_packed ? 0.01 * knob("KR_CB", 30) : 1.2) * static_cast<double>(columns);
+  return multiply + pack_a + fetch_b;
+}
+
+}  // namespace
+
+Blocking choose_blocking(const Problem& problem, const TileShape& tile, int threads, bool b_is_packed) {
+  const int64_t max_depth = std::min(tile.max_depth, knob("KR_KC", 512));
+  const int64_t depth = std::max<int64_t>(round_up(ceil_div(problem.k, std::max<int64_t>(ceil_div(problem.k, max_depth), 1)), 16), 16);
+  // A quarter of the cache, because the next block is fetched meanwhile and A and the output pass through.
+  const int64_t panels = l2_bytes() / knob("KR_L2", 4) / (depth * tile.columns * tile.element_bytes);
+  Blocking best{depth, std::clamp<int64_t>(panels, 1, 32) * tile.columns, 1, 1};
+
+  // These bound the scratch: the packed rows of A, and for 16-bit types the float32 sums.
+  const int64_t max_rows = b_is_packed ? knob("KR_MC", 528) : 1056;
+  const bool sums_in_scratch = static_cast<int64_t>(size_of(problem.dtype)) != tile.element_bytes && problem.k > depth;
+  const int64_t least_row_tasks = ceil_div(problem.m, max_rows);
+  const int64_t least_column_tasks = sums_in_scratch ? ceil_div(problem.n, 512) : 1;
+
+  // Handing out a task costs about a microsecond.
+  const double hand_out = 2000.0 / static_cast<double>(std::max<int64_t>(problem.k, 1));
+  const int64_t row_tiles = ceil_div(problem.m, tile.rows);
+  const int64_t column_tiles = ceil_div(problem.n, tile.columns);
+  const int64_t want = knob("KR_OVER", 1);
+  double least_cost = std::numeric_limits<double>::infinity();
+  for (int64_t r = least_row_tasks; r <= std::min(row_tiles, least_row_tasks + want * threads - 1); ++r) {
+    for (int64_t c = least_column_tasks; c <= std::min(column_tiles, least_column_tasks + want * threads - 1); ++c) {
+      const double one = task_cost(ceil_div(problem.m, r), ceil_div(column_tiles, c) * tile.columns, tile, b_is_packed);
+      const double cost = static_cast<double>(ceil_div(r * c, threads * want)) * (one + (r * c > 1 ? hand_out : 0));
+      if (cost >= least_cost) continue;
+      least_cost = cost;
+      best.row_tasks = r;
+      best.column_tasks = c;
+    }
+  }
+  return best;
+}
+
+Range part_of(int64_t size, int64_t unit, int64_t parts, int64_t index) {
+  const int64_t units = ceil_div(size, unit);
+  const auto start = [&](int64_t part) { return std::min((units / parts * part + std::min(part, units % parts)) * unit, size); };
+  return {start(index), start(index + 1) - start(index)};
+}
+
+}  // namespace kernelry::gemm

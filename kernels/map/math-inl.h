@@ -1,0 +1,103 @@
+// The primitives of formulas on the CPU. float32 has approximations of our own; float64 goes through the C library.
+#if defined(KERNELRY_MAP_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KERNELRY_MAP_MATH_INL_H
+#undef KERNELRY_MAP_MATH_INL_H
+#else
+#define KERNELRY_MAP_MATH_INL_H
+#endif
+
+#include <cmath>
+#include <numbers>
+
+#include "map/batch-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kernelry::HWY_NAMESPACE {
+
+using Floats = Batch<float>;
+using Doubles = Batch<double>;
+
+// Coefficients from the highest power down.
+template <class... Rest>
+HWY_INLINE Floats polynomial(const Floats& x, const Floats& highest, Rest... rest) {
+  Floats sum = highest;
+  ((sum = mul_add(sum, x, rest)), ...);
+  return sum;
+}
+
+HWY_INLINE Doubles each_lane(const Doubles& x, double (*function)(double)) {
+  double lanes[Doubles::kSize];
+  x.store(lanes);
+  for (double& lane : lanes) lane = function(lane);
+  return Doubles::load(lanes);
+}
+
+// Relative error under 3e-7. Infinite from t = 127.5, so that dividing by it gives 0 whatever the dividend.
+// NaN may come out as a number.
+HWY_INLINE Floats one_plus_exp2(const Floats& t) {
+  // Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias added.
+  constexpr double kRounder = 0x1.8p23 + 127;
+  const Floats clamped = max(min(t, 128), -64);
+  const Floats shifted = clamped + kRounder;
+  const Floats fraction = clamped - (shifted - kRounder);
+  // Minimax for the relative error of 2^f on [-1/2, 1/2], exact at 0.
+  const Floats power = polynomial(fraction, 1.32647273e-3, 9.67151299e-3, 5.55073358e-2, 0.240222424, 0.693147004, 1);
+  return mul_add(power, as_exponent(shifted), 1);
+}
+HWY_INLINE Doubles one_plus_exp2(const Doubles& t) { return each_lane(t, std::exp2) + 1; }
+
+// Relative error under 5e-7, nearly all of it from rounding. NaN may come out as a number.
+HWY_INLINE Floats erf_of_number(const Floats& x) {
+  // t·P(t²)/Q(t²) is minimax for the relative error on [0, 3.85], where erf reaches 1 in float32. From there to
+  // the clamp it rises past 1 by more than any rounding, so the result far out is exactly 1.
+  const Floats t = min(abs(x), 4.25);
+  const Floats s = t * t;
+  const Floats p = polynomial(s, 2.10825715e-6, 2.85676360e-4, 3.67402309e-3, 5.24799936e-2, 0.187899932, 1.12837911) * t;
+  const Floats q = polynomial(s, 3.87317596e-5, 1.14552234e-3, 1.47850793e-2, 0.113129877, 0.499854863, 1);
+  return with_sign(min(p / q, 1), x);
+}
+HWY_INLINE Doubles erf_of_number(const Doubles& x) { return each_lane(x, std::erf); }
+
+// Relative error under 2e-6. Near zero the exponential form cancels, so the Taylor series serves there.
+HWY_INLINE Floats tanh(const Floats& x) {
+  const Floats size = abs(x);
+  const Floats s = x * x;
+  const Floats near_zero = polynomial(s, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1) * size;
+  const Floats far = Floats(1) - Floats(2) / one_plus_exp2(size * (2 * std::numbers::log2e));
+  return keeping_nan(x, with_sign(where_less(size, 0.25, near_zero, far), x));
+}
+HWY_INLINE Doubles tanh(const Doubles& x) { return each_lane(x, std::tanh); }
+
+// Each takes two arguments; the unary ones ignore the second.
+template <class T>
+struct Primitives {
+  using B = Batch<T>;
+  static constexpr double kLog2e = std::numbers::log2e;
+
+  static HWY_INLINE B identity(const B& x, const B& /*unused*/) { return x; }
+  static HWY_INLINE B add(const B& a, const B& b) { return a + b; }
+  static HWY_INLINE B sub(const B& a, const B& b) { return a - b; }
+  static HWY_INLINE B mul(const B& a, const B& b) { return a * b; }
+  static HWY_INLINE B div(const B& a, const B& b) { return a / b; }
+  static HWY_INLINE B relu(const B& x, const B& /*unused*/) { return where_less(x, 0, 0, x); }
+  static HWY_INLINE B erf(const B& x, const B& /*unused*/) { return keeping_nan(x, erf_of_number(x)); }
+  static HWY_INLINE B tanh(const B& x, const B& /*unused*/) { return HWY_NAMESPACE::tanh(x); }
+  static HWY_INLINE B sigmoid(const B& x, const B& /*unused*/) { return keeping_nan(x, B(1) / one_plus_exp2(x * -kLog2e)); }
+  static HWY_INLINE B swish(const B& x, const B& alpha) { return x / one_plus_exp2(x * (alpha * -kLog2e)); }
+
+  // Halving is exact, so this rounds just as 0.5·x·(1 + erf(x·√½)) does when it is spelled out.
+  static HWY_INLINE B gelu(const B& x, const B& /*unused*/) {
+    return x * mul_add(erf_of_number(x * (std::numbers::sqrt2 / 2)), 0.5, 0.5);
+  }
+
+  // 0.5·(1 + tanh(u)) is sigmoid(2u), which neither overflows nor cancels.
+  static HWY_INLINE B gelu_tanh(const B& x, const B& /*unused*/) {
+    constexpr double kLinear = -2 * kLog2e * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return x / one_plus_exp2(x * mul_add(x * x, kLinear * 0.044715, kLinear));
+  }
+};
+
+}  // namespace kernelry::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,59 @@
+"""Where kernels run."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from kernelry import _core
+
+
+def count_of(value: Any, name: str) -> int:
+    """A positive integer for the core, to which 0 means that none was given."""
+    if value is None:
+        return 0
+    if not hasattr(value, "__index__") or not 0 < operator.index(value) < 2**31:
+        raise _core.Error(f"{name} is {value!r}, but must be a positive integer")
+    return operator.index(value)
+
+
+class Device:
+    """The CPU or a GPU.
+
+    `kind` is "cpu", "webgpu", or "auto": a hardware GPU if there is one, else the CPU.
+    On the CPU, `threads` defaults to what the process may use, and `isa` to the best of instruction_sets().
+    On WebGPU, `limits="default"` asks for no more than a plain browser gives.
+    """
+
+    def __init__(
+        self, kind: str = "auto", *, threads: int | None = None, isa: str | None = None, limits: str = "adapter"
+    ) -> None:
+        self._core = _core.Device(kind, count_of(threads, "threads"), isa or "", limits)
+
+    @classmethod
+    def shared(cls, kind: str = "auto") -> Device:
+        """The process's device of that kind, which get_kernel() uses when it is given a name."""
+        device = cls.__new__(cls)
+        device._core = _core.Device.shared(kind)
+        return device
+
+    @property
+    def kind(self) -> str:
+        """Either "cpu" or "webgpu"."""
+        return str(self.info["kind"])
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The name, and the threads and instruction set or the features and limits."""
+        return self._core.info()
+
+    def tensor(self, array: Any) -> _core.Tensor:
+        """Copies an array to the device. On the CPU, kernels pack such weights once."""
+        return self._core.tensor(array)
+
+    def synchronize(self) -> None:
+        """Waits until all calls made so far have finished."""
+        self._core.synchronize()
+
+    def __repr__(self) -> str:
+        return f"<kernelry.Device {self.kind}: {self.info['name']}>"

@@ -1,0 +1,97 @@
+"""Operators, ready to be called."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from kernelry import _core
+from kernelry._device import Device, count_of
+
+
+class Results(dict[str, Any]):
+    """A call's outputs under their call keys. Their ONNX names find them too."""
+
+    __slots__ = ("_kernel",)
+    _kernel: _core.Kernel
+
+    def _key(self, name: object) -> str | None:
+        return self._kernel.output_key(name) if isinstance(name, str) else None
+
+    def __missing__(self, name: str) -> Any:
+        key = self._key(name)
+        if key is None or not super().__contains__(key):
+            raise _UnknownOutput(f"{self._kernel.name()}: there is no output {name!r}, only {', '.join(self)}")
+        return self[key]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or super().__contains__(self._key(name))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class _UnknownOutput(_core.Error, KeyError):
+    """Every failure is an Error, and code that handles dicts expects a KeyError."""
+
+    __str__ = Exception.__str__
+
+
+class Kernel:
+    """An operator on a device. get_kernel() makes one."""
+
+    def __init__(self, name: str, device: Device, version: int | None = None) -> None:
+        self._core = _core.Kernel(name, device._core, count_of(version, "version"))
+        self.device = device
+        self.name = self._core.name()
+
+    def __call__(
+        self,
+        /,
+        *unnamed: object,
+        attrs: Mapping[str, Any] | None = None,
+        outputs: dict[str, Any] | None = None,
+        variant: str | None = None,
+        tunables: Mapping[str, Any] | None = None,
+        **inputs: Any,
+    ) -> Results:
+        """Runs the operator on arrays of any strides, or on Tensors, given by ONNX name or call key.
+
+        The results are Tensors if an input is one, else NumPy arrays. `outputs` gives dense memory to write them
+        to. `variant` forces one of variants(), and `tunables` override the package's.
+        """
+        if unnamed:
+            raise _core.Error(f"{self.name}: inputs are passed by name; `kernelry show {self.name}` lists them")
+        results = Results()
+        results._kernel = self._core
+        self._core.call(results, inputs, attrs, variant, tunables, outputs)
+        return results
+
+    def explain(
+        self,
+        /,
+        *,
+        attrs: Mapping[str, Any] | None = None,
+        variant: str | None = None,
+        tunables: Mapping[str, Any] | None = None,
+        **inputs: Any,
+    ) -> dict[str, Any]:
+        """What such a call would do: the "variant", why each other was "passedOver", and the "dispatches"."""
+        return self._core.explain(inputs, attrs, variant, tunables)
+
+    def variants(self) -> list[str]:
+        """The ids of the variants that the device can run."""
+        return self._core.variants()
+
+    def __repr__(self) -> str:
+        return f"<kernelry.Kernel {self.name} on {self.device.kind}>"
+
+
+def get_kernel(name: str | os.PathLike[str], version: int | None = None, device: str | Device = "auto") -> Kernel:
+    """The operator called `name`, one of list_kernels(), or the package in the folder `name`."""
+    text = os.fspath(name) if isinstance(name, os.PathLike) else name
+    return Kernel(text, device if isinstance(device, Device) else Device.shared(device), version)

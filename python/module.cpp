@@ -1,0 +1,176 @@
+// kernelry._core: the C++ classes, which the Python package wraps.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <forward_list>
+
+#include "arrays.h"
+#include "core/storage.h"
+#include "core/text.h"
+#include "jinja/render.h"
+#include "kernelry/kernelry.h"
+#include "package/functions.h"
+#include "package/package.h"
+
+namespace kernelry::python {
+namespace {
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+// A Python call in C++ terms. It keeps the arrays in place.
+struct PythonCall {
+  PythonCall(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant, nb::handle tunables,
+             nb::handle outputs) {
+    try {
+      arguments.reserve(inputs.size());
+      for (const auto [key, object] : inputs) add_input(kernel.package(), text_of(key, "a key"), object);
+      options.attrs = to_dict(attrs, "attrs");
+      options.tunables = to_dict(tunables, "tunables");
+      if (!variant.is_none()) options.variant = text_of(variant, "variant");
+      if (!outputs.is_none()) add_outputs(kernel.package(), outputs);
+    } catch (const Error& error) {
+      fail("{}: {}", kernel.name(), error.what());
+    }
+  }
+
+  void add_input(const Package& package, std::string_view key, nb::handle object) {
+    if (object.is_none()) return;
+    if (nb::isinstance<Tensor>(object)) {
+      arguments.push_back({key, nb::cast<const Tensor&>(object)});
+      on_device = true;
+    } else if (PyFloat_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) || nb::isinstance<nb::str>(object) ||
+               package.manifest["args"][key].is_defined()) {
+      arguments.push_back({key, to_value(object, key)});
+    } else {
+      arguments.push_back({key, arrays.emplace_front(object, key, false).view()});
+    }
+  }
+
+  void add_outputs(const Package& package, nb::handle outputs) {
+    if (!nb::isinstance<nb::dict>(outputs)) fail("outputs must be a dict, not {}", type_name_of(outputs));
+    destinations.resize(package.outputs.size());
+    for (const auto [name, object] : nb::borrow<nb::dict>(outputs)) {
+      const std::string_view key = text_of(name, "a key");
+      destinations[output_index(package, key)] = nb::borrow(object);
+      if (nb::isinstance<Tensor>(object)) {
+        options.outputs.push_back({key, nb::cast<const Tensor&>(object)});
+        on_device = true;
+      } else {
+        const View& view = arrays.emplace_front(object, key, true).view();
+        options.outputs.push_back({key, MutableView(const_cast<void*>(view.data), view)});
+      }
+    }
+  }
+
+  std::forward_list<BorrowedArray> arrays;
+  std::vector<Argument> arguments;
+  CallOptions options;
+  std::vector<nb::object> destinations;  // by port
+  bool on_device = false;
+};
+
+// Fills `results` under the outputs' call keys.
+void call(const Kernel& kernel, const nb::dict& results, const nb::dict& inputs, nb::handle attrs, nb::handle variant,
+          nb::handle tunables, nb::handle outputs) {
+  const PythonCall call(kernel, inputs, attrs, variant, tunables, outputs);
+  const Results computed = without_gil([&] { return kernel(call.arguments, call.options); });
+  for (size_t i = 0; i < computed.tensors().size(); ++i) {
+    const Tensor& tensor = computed.tensors()[i];
+    nb::object result = i < call.destinations.size() ? call.destinations[i] : nb::object();
+    if (!result.is_valid()) result = call.on_device ? nb::cast(tensor) : as_numpy(tensor);
+    results[kernel.package().outputs[i].key.c_str()] = result;
+  }
+}
+
+nb::object explain(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant, nb::handle tunables) {
+  const PythonCall call(kernel, inputs, attrs, variant, tunables, nb::none());
+  return to_python(kernel.explain(call.arguments, call.options));
+}
+
+nb::object output_key(const Kernel& kernel, const std::string& name) {
+  const auto index = find_port(kernel.package().outputs, name, "y");
+  return index ? nb::cast(kernel.package().outputs[*index].key) : nb::none();
+}
+
+nb::object copy_to_numpy(const Tensor& tensor) {
+  const Tensor copy = host_tensor({tensor.dtype(), tensor.shape()});
+  without_gil([&] { tensor.read(writable(copy)); });
+  return as_numpy(copy);
+}
+
+// For comparing the template language with Jinja2's.
+std::string render(const std::string& name, nb::handle files, nb::handle names) {
+  std::map<std::string, jinja::Template> templates;
+  for (const auto& [file, text] : to_dict(files, "files")) templates[file] = jinja::parse_template(file, text.as_string());
+  const jinja::Loader loader = [&](const std::string& file) -> const jinja::Template& {
+    if (!templates.contains(file)) fail("there is no file {}", file);
+    return templates.at(file);
+  };
+  return jinja::render(loader(name), jinja::Scope(&function_scope(), to_dict(names, "names")), loader);
+}
+
+void define_tensor(nb::module_& module) {
+  nb::class_<Tensor> tensor(module, "Tensor", "An array on a device. It comes from Device.tensor() or from a call.");
+  tensor.attr("__module__") = "kernelry";
+  tensor.def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(to_python(self.shape())); })
+      .def_prop_ro("dtype", [](const Tensor& self) { return std::string(name_of(self.dtype())); })
+      .def("numpy", copy_to_numpy, "A copy on the host. Waits for the device.")
+      .def("__array__", [](const Tensor& self, const nb::args&, const nb::kwargs&) { return copy_to_numpy(self); })
+      .def("__repr__", [](const Tensor& self) {
+        return formatted("<kernelry.Tensor {} {} on {}>", name_of(self.dtype()), to_string(self.shape()), self.on_host() ? "cpu" : "webgpu");
+      });
+}
+
+void define_device(nb::module_& module) {
+  nb::class_<Device>(module, "Device")
+      .def("__init__",
+           [](Device* self, nb::handle kind, int threads, nb::handle isa, nb::handle limits) {
+             new (self) Device(text_of(kind, "the device"),
+                               {threads, std::string(text_of(isa, "isa")), std::string(text_of(limits, "limits"))});
+           },
+           nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def_static("shared", [](nb::handle kind) { return Device::shared(text_of(kind, "the device")); }, nb::arg().none())
+      .def("info", [](const Device& self) { return to_python(self.info()); })
+      .def("synchronize", &Device::synchronize, nb::call_guard<nb::gil_scoped_release>())
+      .def("tensor",
+           [](const Device& self, nb::handle object) {
+             const BorrowedArray array(object, "the array", false);
+             return without_gil([&] { return self.tensor(array.view()); });
+           },
+           nb::arg().none());
+}
+
+void define_kernel(nb::module_& module) {
+  const auto any = nb::arg().none();
+  nb::class_<Kernel>(module, "Kernel")
+      .def("__init__",
+           [](Kernel* self, nb::handle name, const Device& device, int version) {
+             new (self) Kernel(get_kernel(text_of(name, "the operator's name"), device, version));
+           },
+           any, nb::arg(), nb::arg())
+      .def("call", call, nb::arg(), nb::arg(), any, any, any, any)
+      .def("explain", explain, nb::arg(), any, any, any)
+      .def("output_key", output_key)
+      .def("name", &Kernel::name)
+      .def("variants", &Kernel::variants);
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);  // tensors that a program still holds at exit are no fault
+  nb::exception<Error>(module, "Error").attr("__module__") = "kernelry";
+  define_tensor(module);
+  define_device(module);
+  define_kernel(module);
+  module.def("list_kernels", list_kernels);
+  module.def("instruction_sets", instruction_sets);
+  module.def("devices", [] { return to_python(describe_devices()); });
+  module.def("render", render);
+}
+
+}  // namespace kernelry::python

@@ -1,0 +1,39 @@
+#include "core/files.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+
+#include "core/text.h"
+
+namespace kernelry {
+
+std::string read_file(const std::string& path, uintmax_t max_bytes) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) fail("cannot read {}: {}", path, error.message());
+  if (size > max_bytes) fail("{} has {} bytes, but at most {} are allowed", path, size, max_bytes);
+  std::string bytes(size, '\0');
+  std::ifstream file(path, std::ios::binary);
+  if (!file.read(bytes.data(), static_cast<std::streamsize>(size))) {
+    fail("cannot read {}: {}", path, std::generic_category().message(errno));
+  }
+  return bytes;
+}
+
+void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+  const std::string partial = formatted("{}.{}.partial", path, getpid());
+  std::ofstream file(partial, std::ios::binary);
+  for (const std::string_view part : parts) file.write(part.data(), static_cast<std::streamsize>(part.size()));
+  file.close();
+  std::error_code error(file ? 0 : errno, std::generic_category());
+  if (file) std::filesystem::rename(partial, path, error);
+  if (file && !error) return;
+  const std::string reason = error.message();
+  std::filesystem::remove(partial, error);
+  fail("cannot write {}: {}", path, reason);
+}
+
+}  // namespace kernelry

@@ -1,0 +1,16 @@
+// Reading and writing whole files, with errors that name the file.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace kernelry {
+
+std::string read_file(const std::string& path, uintmax_t max_bytes = UINTMAX_MAX);
+
+// Replaces the file only once all of it is written, so a failure loses nothing.
+void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
+
+}  // namespace kernelry

@@ -1,0 +1,110 @@
+#include "core/strided.h"
+
+#include <cstdlib>
+#include <vector>
+
+#include "core/arithmetic.h"
+
+namespace kernelry {
+namespace {
+
+// The axes that take up memory, outermost first.
+std::vector<size_t> stored_axes(const Layout& layout) {
+  std::vector<size_t> axes;
+  for (size_t axis = 0; axis < layout.shape.rank(); ++axis) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] != 0) axes.push_back(axis);
+  }
+  std::ranges::stable_sort(axes, std::greater(), [&](size_t axis) { return std::abs(layout.strides[axis]); });
+  return axes;
+}
+
+}  // namespace
+
+Layout::Layout(DType dtype, const Shape& shape, const Strides& strides) : dtype(dtype), shape(shape), strides(strides) {
+  if (strides.rank() != shape.rank()) {
+    fail("the strides {} do not have the rank of the shape {}", to_string(strides), to_string(shape));
+  }
+}
+
+bool Layout::is_dense() const {
+  if (shape.count() == 0) return true;
+  int64_t stride = 1;
+  for (size_t axis = shape.rank(); axis-- > 0;) {
+    if (shape[axis] != 1 && strides[axis] != stride) return false;
+    stride *= shape[axis];
+  }
+  return true;
+}
+
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+  if (a.rank() < b.rank()) return broadcast_shapes(b, a);
+  Shape result = a;
+  for (size_t axis = 0; axis < b.rank(); ++axis) {
+    int64_t& size = result[axis + a.rank() - b.rank()];
+    if (size == 1) size = b[axis];
+    if (b[axis] != 1 && b[axis] != size) return std::nullopt;
+  }
+  return result;
+}
+
+Strides broadcast_strides(const Shape& shape, const Strides& strides, const Shape& target) {
+  Strides result = Strides::filled(target.rank(), 0);
+  for (size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != 1) result[axis + target.rank() - shape.rank()] = strides[axis];
+  }
+  return result;
+}
+
+void merge_axes(Shape& shape, std::span<Strides> operands) {
+  Shape merged;
+  std::vector<Strides> kept(operands.size());
+  for (size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] == 1) continue;
+    bool joins = merged.rank() > 0;
+    for (size_t i = 0; joins && i < operands.size(); ++i) joins = kept[i].back() == operands[i][axis] * shape[axis];
+    if (!joins) {
+      merged.push_back(1);
+      for (Strides& strides : kept) strides.push_back(0);
+    }
+    merged.back() *= shape[axis];
+    for (size_t i = 0; i < operands.size(); ++i) kept[i].back() = operands[i][axis];
+  }
+  const bool single = merged.rank() == 0;
+  shape = single ? Shape{1} : merged;
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = single ? Strides{1} : kept[i];
+}
+
+Extent extent_of(const Shape& shape, const Strides& strides) {
+  Extent extent{0, 1};
+  for (size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] == 0) return {};
+    const int64_t reach = checked_multiply(shape[axis] - 1, strides[axis]);
+    int64_t& side = reach < 0 ? extent.first : extent.end;
+    side = checked_add(side, reach);
+  }
+  return extent;
+}
+
+Layout compact_layout(const Layout& layout) {
+  if (layout.is_dense()) return {layout.dtype, layout.shape};
+  Strides strides = Strides::filled(layout.shape.rank(), 0);
+  const std::vector<size_t> axes = stored_axes(layout);
+  int64_t stride = 1;
+  for (size_t i = axes.size(); i-- > 0;) {
+    strides[axes[i]] = stride;
+    stride *= layout.shape[axes[i]];
+  }
+  return {layout.dtype, layout.shape, strides};
+}
+
+View in_compact_order(const View& source) {
+  if (source.is_dense()) return source;
+  View ordered(source.data, Layout(source.dtype, {}));
+  for (const size_t axis : stored_axes(source)) {
+    ordered.shape.push_back(source.shape[axis]);
+    ordered.strides.push_back(source.strides[axis]);
+  }
+  return ordered;
+}
+
+}  // namespace kernelry

@@ -1,0 +1,83 @@
+// Reasoning about strides: broadcasting, merging axes, extents, and walking rows.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "kernelry/view.h"
+
+namespace kernelry {
+
+// NumPy's rule; nothing when the shapes do not broadcast.
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
+
+// The strides that read a tensor as if it had the shape `target`, which it must broadcast to.
+Strides broadcast_strides(const Shape& shape, const Strides& strides, const Shape& target);
+
+// Drops axes of size 1 and joins neighbours that every operand walks as one. At least one axis remains.
+void merge_axes(Shape& shape, std::span<Strides> operands);
+
+// The element offsets that a strided tensor touches: first <= offset < end. Empty for an empty tensor.
+struct Extent {
+  int64_t first = 0;
+  int64_t end = 0;
+  int64_t size() const { return end - first; }
+};
+Extent extent_of(const Shape& shape, const Strides& strides);
+
+// The offset of the element that comes at `index` in row-major order.
+inline int64_t offset_at(const Shape& shape, const Strides& strides, int64_t index) {
+  int64_t offset = 0;
+  for (size_t axis = shape.rank(); axis-- > 1;) {
+    offset += index % shape[axis] * strides[axis];
+    index /= shape[axis];
+  }
+  return shape.rank() == 0 ? 0 : offset + index * strides[0];
+}
+
+// Visits `count` elements in row-major order from `first`, as runs along the last axis:
+// visit(offset of the run's first element, elements visited before it, its length). Needs rank 1 or more.
+template <class Visit>
+void for_each_run(const Shape& shape, const Strides& strides, int64_t first, int64_t count, const Visit& visit) {
+  if (count == 0) return;
+  const size_t last = shape.rank() - 1;
+  Shape position = shape;
+  int64_t offset = 0;
+  for (size_t axis = last + 1; axis-- > 0;) {
+    position[axis] = first % shape[axis];
+    first /= shape[axis];
+    offset += position[axis] * strides[axis];
+  }
+  for (int64_t done = 0; done < count;) {
+    const int64_t length = std::min(count - done, shape[last] - position[last]);
+    visit(offset, done, length);
+    done += length;
+    offset -= position[last] * strides[last];
+    position[last] = 0;
+    for (size_t axis = last; axis-- > 0;) {
+      offset += strides[axis];
+      if (++position[axis] < shape[axis]) break;
+      offset -= shape[axis] * strides[axis];
+      position[axis] = 0;
+    }
+  }
+}
+
+// The layout of a gapless copy that costs least: broadcast axes stay broadcast, and the others keep their order
+// in memory, so that a transposed matrix is copied as one block.
+Layout compact_layout(const Layout& layout);
+
+// `source` with its axes in the memory order of compact_layout(), and without the broadcast ones.
+View in_compact_order(const View& source);
+
+// `elements` further on; the data of an empty tensor may be null.
+inline const void* advance(const void* data, int64_t elements, DType dtype) {
+  return elements == 0 ? data : static_cast<const char*>(data) + elements * static_cast<int64_t>(size_of(dtype));
+}
+inline void* advance(void* data, int64_t elements, DType dtype) {
+  return const_cast<void*>(advance(static_cast<const void*>(data), elements, dtype));
+}
+
+inline size_t bytes_of(DType dtype, int64_t count) { return static_cast<size_t>(count) * size_of(dtype); }
+
+}  // namespace kernelry

@@ -1,0 +1,101 @@
+// Vector loads and stores that widen from, and round to, the 16-bit types. Compiled once for each instruction set.
+#if defined(KERNELRY_CPU_CONVERT_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KERNELRY_CPU_CONVERT_INL_H
+#undef KERNELRY_CPU_CONVERT_INL_H
+#else
+#define KERNELRY_CPU_CONVERT_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <type_traits>
+
+#include "kernelry/dtype.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kernelry::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// The type that elements stored as S are computed in.
+template <class S>
+using Wide = std::conditional_t<std::is_same_v<S, double>, double, float>;
+
+// The build leaves out the instruction sets whose vectors have no fixed size.
+template <class T>
+inline constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+
+// Elsewhere Highway's float16 conversions truncate, and lose infinities and NaN.
+inline constexpr bool kHardwareFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
+template <class D, class S>
+HWY_INLINE hn::Vec<D> load_wide(D d, const S* from) {
+  if constexpr (std::is_same_v<S, hn::TFromD<D>>) {
+    return hn::LoadU(d, from);
+  } else if constexpr (std::is_same_v<S, BFloat16>) {
+    const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), &from->bits);
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
+  } else if constexpr (kHardwareFloat16) {
+    const hn::Rebind<hwy::float16_t, D> half;
+    return hn::PromoteTo(d, hn::BitCast(half, hn::LoadU(hn::Rebind<uint16_t, D>(), &from->bits)));
+  } else {
+    float lanes[hn::MaxLanes(D())];
+    for (size_t i = 0; i < hn::MaxLanes(d); ++i) lanes[i] = static_cast<float>(from[i]);
+    return hn::LoadU(d, lanes);
+  }
+}
+
+// Rounds to nearest even.
+template <class D, class S>
+HWY_INLINE void store_narrow(hn::Vec<D> value, D d, S* to) {
+  const hn::Rebind<uint16_t, D> d16;
+  if constexpr (std::is_same_v<S, hn::TFromD<D>>) {
+    hn::StoreU(value, d, to);
+  } else if constexpr (std::is_same_v<S, BFloat16>) {
+    const hn::RebindToUnsigned<D> du;
+    const auto bits = hn::BitCast(du, value);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+    const auto rounded = hn::Add(bits, hn::Add(odd, hn::Set(du, 0x7FFF)));
+    const auto quiet = hn::Or(bits, hn::Set(du, 0x400000));
+    const auto upper = hn::ShiftRight<16>(hn::IfThenElse(hn::RebindMask(du, hn::IsNaN(value)), quiet, rounded));
+    hn::StoreU(hn::DemoteTo(d16, hn::BitCast(hn::RebindToSigned<D>(), upper)), d16, &to->bits);
+  } else if constexpr (kHardwareFloat16) {
+    hn::StoreU(hn::BitCast(d16, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), value)), d16, &to->bits);
+  } else {
+    float lanes[hn::MaxLanes(D())];
+    hn::StoreU(value, d, lanes);
+    for (size_t i = 0; i < hn::MaxLanes(d); ++i) to[i] = Float16(lanes[i]);
+  }
+}
+
+// Reads `count` elements that lie `step` apart.
+template <class S>
+HWY_INLINE void widen(const S* HWY_RESTRICT from, int64_t step, int64_t count, Wide<S>* HWY_RESTRICT to) {
+  using T = Wide<S>;
+  const hn::ScalableTag<T> d;
+  int64_t i = 0;
+  if (step == 1) {
+    for (; i + kLanes<T> <= count; i += kLanes<T>) hn::StoreU(load_wide(d, from + i), d, to + i);
+  } else if (step == 0 && count >= kLanes<T>) {
+    const auto repeated = hn::Set(d, static_cast<T>(*from));
+    for (; i + kLanes<T> <= count; i += kLanes<T>) hn::StoreU(repeated, d, to + i);
+  }
+  const hn::CappedTag<T, 1> one;
+  for (; i < count; ++i) hn::StoreU(load_wide(one, from + i * step), one, to + i);
+}
+
+template <class S>
+HWY_INLINE void narrow(const Wide<S>* HWY_RESTRICT from, int64_t count, S* HWY_RESTRICT to) {
+  using T = Wide<S>;
+  const hn::ScalableTag<T> d;
+  int64_t i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) store_narrow(hn::LoadU(d, from + i), d, to + i);
+  const hn::CappedTag<T, 1> one;
+  for (; i < count; ++i) store_narrow(hn::LoadU(one, from + i), one, to + i);
+}
+
+}  // namespace kernelry::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,106 @@
+#include "cpu/executor.h"
+
+#include "core/copy.h"
+#include "core/storage.h"
+#include "core/strided.h"
+#include "cpu/kernel_registry.h"
+
+namespace kernelry::cpu {
+namespace {
+
+class Context final : public CpuContext {
+ public:
+  Context(ThreadPool& pool, std::span<const Argument* const> inputs) : pool_(&pool), inputs_(inputs) {}
+
+  void* scratch(size_t bytes) override {
+    thread_local HostBuffer buffer;
+    if (buffer.size() < bytes) buffer = HostBuffer(bytes);
+    return buffer.data();
+  }
+
+  const void* packed(size_t input, std::string_view key, size_t bytes, const std::function<void(void*)>& fill) override {
+    const Tensor* tensor = input < inputs_.size() && inputs_[input] != nullptr ? std::get_if<Tensor>(&inputs_[input]->value) : nullptr;
+    if (tensor == nullptr) return nullptr;
+    return host_storage(*tensor)->packed(std::to_string(tensor->offset()).append(key), bytes, fill);
+  }
+
+ private:
+  void run_tasks(size_t count, void (*task)(const void*, size_t), const void* state) override {
+    pool_->run(count, task, state);
+  }
+
+  ThreadPool* pool_;
+  std::span<const Argument* const> inputs_;
+};
+
+bool overlap(const View& a, const View& b) {
+  const auto bounds = [](const View& view) {
+    const Extent extent = extent_of(view.shape, view.strides);
+    const auto address = reinterpret_cast<uintptr_t>(view.data);
+    return std::pair(address + bytes_of(view.dtype, extent.first), address + bytes_of(view.dtype, extent.end));
+  };
+  return a.data != nullptr && bounds(a).first < bounds(b).second && bounds(b).first < bounds(a).second;
+}
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(const Request& request, const Choice& choice, ThreadPool& pool, int64_t isa)
+      : pool_(&pool), outputs_(request.outputs) {
+    CpuKernelInfo info{request.scope.find("attrs"), choice.derived, {}, outputs_, pool.threads(), isa};
+    for (const auto& input : request.inputs) info.inputs.push_back(input ? std::optional(input->layout) : std::nullopt);
+    if (std::ranges::all_of(outputs_, [](const Layout& output) { return output.shape.count() == 0; })) return;
+    kernel_ = make_kernel(choice.variant->spec["kernel"].as_string(), info);
+    for (size_t i = 0; i < info.inputs.size(); ++i) {
+      const std::optional<Layout>& input = info.inputs[i];
+      if (input && !input->is_dense() && !kernel_->takes_strided(i)) densified_.push_back(i);
+    }
+  }
+
+  std::vector<Tensor> run(std::span<const Argument* const> inputs,
+                          std::span<const Destination* const> destinations) const override {
+    std::vector<View> views;
+    views.reserve(inputs.size());
+    for (const Argument* input : inputs) views.push_back(input != nullptr ? host_view(*input) : View());
+    std::vector<Tensor> copies;
+    for (const size_t i : densified_) {
+      copies.push_back(host_tensor({views[i].dtype, views[i].shape}));
+      copy_elements(views[i], views[i].dtype, writable(copies.back()).data);
+      views[i] = copies.back().view();
+    }
+
+    std::vector<Tensor> results;
+    std::vector<MutableView> targets;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      results.push_back(destinations[i] != nullptr ? tensor_of(*destinations[i]) : host_tensor(outputs_[i]));
+      const auto clashes = [&](const View& input) { return overlap(input, results[i].view()); };
+      const bool detour = destinations[i] != nullptr && std::ranges::any_of(views, clashes);
+      if (detour) copies.push_back(host_tensor(outputs_[i]));
+      targets.push_back(writable(detour ? copies.back() : results[i]));
+    }
+
+    Context context(*pool_, inputs);
+    if (kernel_) kernel_->execute(views, targets, context);
+
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (destinations[i] == nullptr) continue;
+      void* wanted = writable(results[i]).data;
+      if (wanted != targets[i].data) copy_elements(View(targets[i].data, targets[i]), targets[i].dtype, wanted);
+      host_storage(results[i])->forget_packed();
+    }
+    return results;
+  }
+
+ private:
+  ThreadPool* pool_;
+  std::vector<Layout> outputs_;
+  std::unique_ptr<CpuKernel> kernel_;  // none when every output is empty
+  std::vector<size_t> densified_;      // the strided inputs that the kernel wants dense
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(const Request& request, const Choice& choice, ThreadPool& pool, int64_t isa) {
+  return std::make_unique<CpuExecutable>(request, choice, pool, isa);
+}
+
+}  // namespace kernelry::cpu

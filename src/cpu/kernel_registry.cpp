@@ -1,0 +1,44 @@
+#include "cpu/kernel_registry.h"
+
+#include <map>
+#include <mutex>
+
+#include "core/text.h"
+
+namespace kernelry {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, CpuKernelFactory> factories;
+};
+
+Registry& registry() {
+  static Registry instance;
+  return instance;
+}
+
+CpuKernelFactory find_factory(const std::string& name) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto found = registry().factories.find(name);
+  if (found == registry().factories.end()) fail("no CPU kernel is registered as '{}'", name);
+  return found->second;
+}
+
+}  // namespace
+
+void register_cpu_kernel(std::string_view name, CpuKernelFactory factory) {
+  if (!factory) fail("the factory for the CPU kernel '{}' is empty", name);
+  const std::scoped_lock lock(registry().mutex);
+  if (!registry().factories.emplace(name, std::move(factory)).second) {
+    fail("a CPU kernel is registered as '{}' already", name);
+  }
+}
+
+std::unique_ptr<CpuKernel> cpu::make_kernel(const std::string& name, const CpuKernelInfo& info) {
+  std::unique_ptr<CpuKernel> kernel = find_factory(name)(info);
+  if (!kernel) fail("the factory of the CPU kernel '{}' returned none", name);
+  return kernel;
+}
+
+}  // namespace kernelry

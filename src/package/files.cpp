@@ -1,0 +1,57 @@
+#include "package/files.h"
+
+#include <filesystem>
+
+#include "core/files.h"
+#include "core/json.h"
+#include "core/text.h"
+
+namespace kernelry {
+namespace {
+
+constexpr size_t kMaxFileBytes = size_t{4} << 20;
+constexpr int kMaxBases = 8;
+
+std::optional<std::string> find_embedded(std::string_view path) {
+  const auto files = embedded_files();
+  const auto found = std::ranges::find(files, path, &EmbeddedFile::path);
+  return found == files.end() ? std::nullopt : std::optional<std::string>(found->text);
+}
+
+}  // namespace
+
+std::optional<std::string> PackageFiles::find(const std::string& name) const {
+  if (name.starts_with('/') || name.find("..") != std::string::npos) fail("the file '{}' leaves the package", name);
+  const std::string path = folder_ + "/" + name;
+  std::error_code ignored;
+  if (origin_ == Origin::folder && std::filesystem::exists(path, ignored)) return read_file(path, kMaxFileBytes);
+  const auto own = embedded() ? find_embedded(path) : std::nullopt;
+  return own ? own : find_embedded(name);
+}
+
+std::string PackageFiles::read(const std::string& name) const {
+  std::optional<std::string> text = find(name);
+  if (!text) fail("the package has no file {}", name);
+  return std::move(*text);
+}
+
+Value PackageFiles::read_json(const std::string& name) const {
+  const std::string text = read(name);
+  return in_context(name, [&] { return extend(parse_json(text)); });
+}
+
+Value PackageFiles::extend(const Value& document, int depth) const {
+  const Value& base = lookup(document.as_dict(), "extends");
+  if (!base.is_defined()) return document;
+  if (depth == kMaxBases) fail("'extends' chains more than {} files", kMaxBases);
+  const std::string text = read(base.as_string());
+  return merged(extend(in_context(base.as_string(), [&] { return parse_json(text); }), depth + 1), document);
+}
+
+const jinja::Template& PackageFiles::template_named(const std::string& name) const {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = templates_.find(name); found != templates_.end()) return found->second;
+  return templates_.emplace(name, jinja::parse_template(name, read(name))).first->second;
+}
+
+}  // namespace kernelry

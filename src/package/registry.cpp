@@ -1,0 +1,87 @@
+#include "package/registry.h"
+
+#include <filesystem>
+
+#include "core/text.h"
+#include "kernelry/kernel.h"
+
+namespace kernelry {
+namespace {
+
+constexpr std::string_view kManifest = "/manifest.json";
+
+struct Entry {
+  std::string folder;                      // a built-in package's
+  std::shared_ptr<const Package> package;  // read at its first use
+};
+
+struct Registry {
+  Registry() {
+    for (const EmbeddedFile& file : embedded_files()) {
+      if (!file.path.ends_with(kManifest)) continue;
+      const std::string folder(file.path.substr(0, file.path.size() - kManifest.size()));
+      entries[folder.substr(folder.rfind('/') + 1)].folder = folder;
+    }
+  }
+  std::mutex mutex;
+  std::map<std::string, Entry, std::less<>> entries;
+};
+
+Registry& registry() {
+  static Registry instance;
+  return instance;
+}
+
+std::shared_ptr<const Package> load(PackageFiles::Origin origin, const std::string& folder) {
+  const auto files = std::make_shared<const PackageFiles>(origin, folder);
+  const Value manifest = in_context(folder, [&] { return files->read_json("manifest.json"); });
+  return in_context(folder + ": manifest.json", [&] { return make_package(manifest, files); });
+}
+
+std::shared_ptr<const Package> find_registered(std::string_view name) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto found = registry().entries.find(name);
+  if (found == registry().entries.end()) return nullptr;
+  Entry& entry = found->second;
+  if (!entry.package) entry.package = load(PackageFiles::Origin::embedded, entry.folder);
+  return entry.package;
+}
+
+[[noreturn]] void unknown_operator(std::string_view name) {
+  const std::vector<std::string> names = list_kernels();
+  std::vector<std::string> without_domain;
+  for (const std::string& known : names) {
+    if (lower_case(known).ends_with("." + lower_case(name))) without_domain.push_back(known);
+  }
+  fail("there is no operator or package folder '{}'{}", name,
+       without_domain.empty() ? suggestion(name, names) : formatted("; did you mean {}?", join(without_domain, " or ")));
+}
+
+}  // namespace
+
+std::shared_ptr<const Package> find_package(std::string_view name) {
+  // Hugging Face's repositories of the same contracts.
+  constexpr std::string_view kHubOwner = "webgpu-kernels/";
+  if (auto package = find_registered(name.substr(name.starts_with(kHubOwner) ? kHubOwner.size() : 0))) return package;
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(name, ignored)) unknown_operator(name);
+  return load(PackageFiles::Origin::folder, std::filesystem::absolute(name, ignored).string());
+}
+
+std::vector<std::string> list_kernels() {
+  const std::scoped_lock lock(registry().mutex);
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : registry().entries) names.push_back(name);
+  return names;
+}
+
+void register_package(std::string_view manifest) {
+  const auto files = std::make_shared<const PackageFiles>(PackageFiles::Origin::none, "");
+  const auto package = in_context("manifest", [&] { return make_package(files->extend(parse_json(manifest)), files); });
+  const std::scoped_lock lock(registry().mutex);
+  if (!registry().entries.emplace(package->name, Entry{"", package}).second) {
+    fail("an operator called {} exists already", package->name);
+  }
+}
+
+}  // namespace kernelry

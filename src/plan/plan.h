@@ -1,0 +1,39 @@
+// What a call does on WebGPU, as a plain value: it can be printed, tested without a GPU, or run elsewhere.
+#pragma once
+
+#include <array>
+
+#include "plan/choice.h"
+
+namespace kernelry {
+
+struct Binding {
+  enum class Source : uint8_t { input, output, intermediate };
+  Source source = Source::input;
+  size_t index = 0;     // of the port or the intermediate
+  uint64_t offset = 0;  // in bytes from the tensor's first element
+  uint64_t bytes = 0;
+  bool writable = false;
+};
+
+// Bindings are in group 0, numbered by position, with the uniforms last. The entry point is `main`.
+struct Dispatch {
+  std::string id;
+  std::string wgsl;
+  std::vector<Binding> bindings;
+  std::vector<uint32_t> uniforms;  // padded to four words
+  std::array<uint32_t, 3> workgroups{};
+};
+
+struct Plan {
+  std::vector<Dispatch> dispatches;  // none when every output is empty
+  std::vector<uint64_t> intermediate_bytes;
+  bool trusted = false;  // only built-in shaders may run without bounds checks
+};
+
+// The strides of the request's inputs must not be negative.
+Plan make_plan(const Request& request, const Choice& choice);
+
+Value to_value(const Plan& plan);
+
+}  // namespace kernelry

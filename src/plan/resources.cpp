@@ -1,0 +1,93 @@
+#include "plan/resources.h"
+
+#include <bit>
+#include <limits>
+
+#include "core/arithmetic.h"
+#include "core/json.h"
+#include "core/strided.h"
+#include "plan/gpu_storage.h"
+
+namespace kernelry {
+namespace {
+
+const Resource& find_resource(const std::vector<Resource>& resources, const std::string& semantic) {
+  for (const Resource& resource : resources) {
+    if (resource.role == semantic || resource.name == semantic) return resource;
+  }
+  fail("'{}' is neither a port that is present nor an intermediate", semantic);
+}
+
+List all_ports(const std::vector<Resource>& resources) {
+  List operands;
+  for (const Resource& resource : resources) {
+    if (resource.source != Binding::Source::intermediate) operands.emplace_back(Dict{{"name", resource.name}});
+  }
+  return operands;
+}
+
+Binding binding_of(const Value& operand, const Resource& resource, const Value& device) {
+  const Shape window = merged(List{0, resource.count}, operand["window"]).as_shape();
+  if (window.rank() != 2 || window[0] < 0 || window[1] < 0 || window[1] > resource.count - window[0] ||
+      bytes_of(resource.stored, window[0]) % kGpuAlignment != 0) {
+    fail("the window {} must lie in the {} elements of {} and start at a multiple of {} bytes", to_string(window),
+         resource.count, resource.name, kGpuAlignment);
+  }
+  const int64_t bytes = resource.bytes(window[1]);
+  const int64_t limit = device["limits"]["maxStorageBufferBindingSize"].as_int();
+  if (bytes > limit) {
+    refuse("{} needs a binding of {} bytes, but the device's maxStorageBufferBindingSize is {}", resource.name, bytes, limit);
+  }
+  const bool writable = resource.source == Binding::Source::output ||
+                        (resource.source == Binding::Source::intermediate && operand["write"].truthy());
+  return {resource.source, resource.index, bytes_of(resource.stored, window[0]), static_cast<uint64_t>(bytes), writable};
+}
+
+}  // namespace
+
+int64_t Resource::bytes(int64_t elements) const {
+  return round_up(static_cast<int64_t>(bytes_of(stored, std::max<int64_t>(elements, 1))), kGpuPadding);
+}
+
+std::string_view wgsl_scalar(DType stored) { return stored == DType::float16 ? "f16" : "f32"; }
+
+std::string bind_operands(const Value& operands, const std::vector<Resource>& resources, const Value& device,
+                          Dispatch& dispatch) {
+  const List list = operands.is_defined() ? operands.as_list() : all_ports(resources);
+  const int64_t limit = device["limits"]["maxStorageBuffersPerShaderStage"].as_int();
+  if (std::ssize(list) > limit) {
+    refuse("the pass binds {} buffers, but the device's maxStorageBuffersPerShaderStage is {}", list.size(), limit);
+  }
+  std::string declarations;
+  for (const Value& operand : list) {
+    check_fields(operand, {"name", "semantic", "window", "width", "write"});
+    const Resource& resource = find_resource(resources, merged(operand["name"], operand["semantic"]).as_string());
+    const Binding binding = binding_of(operand, resource, device);
+    const int64_t width = merged(1, operand["width"]).as_int();
+    const std::string scalar(wgsl_scalar(resource.stored));
+    declarations += formatted("@group(0) @binding({}) var<storage, {}> {}: array<{}>;\n", dispatch.bindings.size(),
+                              binding.writable ? "read_write" : "read", operand["name"].as_string(),
+                              width == 1 ? scalar : formatted("vec{}<{}>", width, scalar));
+    dispatch.bindings.push_back(binding);
+  }
+  return declarations;
+}
+
+std::string bind_uniforms(const Dict& fields, Dispatch& dispatch) {
+  if (fields.empty()) return "";
+  std::string members;
+  for (const auto& [name, value] : fields) {
+    const bool real = value.is(Value::Kind::real);
+    if (!real && (value.as_int() < 0 || value.as_int() > std::numeric_limits<uint32_t>::max())) {
+      refuse("{} is {}, which does not fit the 32 bits that WebGPU counts with", name, value.as_int());
+    }
+    dispatch.uniforms.push_back(real ? std::bit_cast<uint32_t>(static_cast<float>(value.as_real()))
+                                     : static_cast<uint32_t>(value.as_int()));
+    members += formatted("  {}: {},\n", name, real ? "f32" : "u32");
+  }
+  dispatch.uniforms.resize(round_up(std::ssize(fields), 4));
+  return formatted("struct Params {{\n{}}}\n@group(0) @binding({}) var<uniform> params: Params;\n", members,
+                   dispatch.bindings.size());
+}
+
+}  // namespace kernelry

@@ -1,0 +1,29 @@
+// From a caller's named arguments to the ports of a package.
+#pragma once
+
+#include "plan/backend.h"
+
+namespace kernelry {
+
+// Throws for host memory that kernels cannot read: null, or misaligned for its type.
+void check_memory(std::string_view name, const void* data, const Layout& layout);
+
+// What can differ between two calls that have the same key, and so is checked in each.
+void check_tensors(std::span<const Argument> arguments, const Backend& backend);
+
+// Writes bytes that are equal for two calls exactly when they bind and plan alike.
+void write_call_key(std::string& key, std::span<const Argument> arguments, const CallOptions& options);
+
+struct MatchedCall {
+  Call call;
+  std::vector<std::optional<size_t>> argument_of_input;
+};
+
+MatchedCall match_arguments(const Package& package, std::span<const Argument> arguments, const Dict& attrs,
+                            const Backend& backend);
+
+// For each output, its checked destination or null.
+std::vector<const Destination*> match_destinations(const Package& package, const std::vector<Layout>& outputs,
+                                                   const CallOptions& options, const Backend& backend);
+
+}  // namespace kernelry

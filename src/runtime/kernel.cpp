@@ -1,0 +1,128 @@
+#include "kernelry/kernel.h"
+
+#include <mutex>
+
+#include "core/json.h"
+#include "core/lru_cache.h"
+#include "core/text.h"
+#include "package/registry.h"
+#include "plan/plan.h"
+#include "runtime/arguments.h"
+
+namespace kernelry {
+namespace {
+
+// All that a repeated call needs.
+struct Prepared {
+  std::vector<std::optional<size_t>> argument_of_input;
+  std::vector<Layout> outputs;
+  std::unique_ptr<Executable> executable;
+};
+
+// Runs `work`, and names the operator in whatever goes wrong.
+template <class Work>
+auto as_operator(const Package& package, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail("{}: {}", package.name, error.what());
+  } catch (const std::bad_alloc&) {
+    fail("{}: out of memory", package.name);
+  }
+}
+
+}  // namespace
+
+struct Kernel::State {
+  State(std::shared_ptr<const Package> package, Device device) : package(std::move(package)), device(std::move(device)) {}
+
+  std::shared_ptr<const Prepared> prepared_for(std::span<const Argument> arguments, const CallOptions& options) {
+    thread_local std::string key;  // keeps its memory from call to call
+    write_call_key(key, arguments, options);
+    {
+      const std::scoped_lock lock(mutex);
+      if (const auto* found = cache.find(key)) return *found;
+    }
+    const std::string own_key = key;  // a kernel's factory may itself call a kernel
+    MatchedCall matched = match_arguments(*package, arguments, options.attrs, device.backend());
+    const Request request = bind(*package, matched.call, device.info());
+    const Choice choice = choose_variant(request, options.variant, options.tunables);
+    auto prepared = std::make_shared<const Prepared>(
+        Prepared{std::move(matched.argument_of_input), request.outputs, device.backend().prepare(request, choice)});
+    const std::scoped_lock lock(mutex);
+    return cache.insert(own_key, std::move(prepared));
+  }
+
+  std::shared_ptr<const Package> package;
+  Device device;
+  std::mutex mutex;
+  LruCache<std::shared_ptr<const Prepared>> cache{1024};
+};
+
+Kernel::Kernel(std::shared_ptr<const Package> package, const Device& device)
+    : state_(std::make_shared<State>(std::move(package), device)) {}
+
+Results Kernel::operator()(std::span<const Argument> arguments, const CallOptions& options) const {
+  return as_operator(package(), [&] {
+    const Backend& backend = device().backend();
+    check_tensors(arguments, backend);
+    const std::shared_ptr<const Prepared> prepared = state_->prepared_for(arguments, options);
+    std::vector<const Argument*> inputs;
+    inputs.reserve(prepared->argument_of_input.size());
+    for (const auto& index : prepared->argument_of_input) inputs.push_back(index ? &arguments[*index] : nullptr);
+    const auto destinations = match_destinations(package(), prepared->outputs, options, backend);
+    return Results(state_->package, prepared->executable->run(inputs, destinations));
+  });
+}
+
+Value Kernel::explain(std::span<const Argument> arguments, const CallOptions& options) const {
+  return as_operator(package(), [&] {
+    check_tensors(arguments, device().backend());
+    const MatchedCall matched = match_arguments(package(), arguments, options.attrs, device().backend());
+    const Request request = bind(package(), matched.call, device().info());
+    const Choice choice = choose_variant(request, options.variant, options.tunables);
+    Dict outputs;
+    for (size_t i = 0; i < request.outputs.size(); ++i) {
+      const Layout& output = request.outputs[i];
+      outputs.emplace_back(package().outputs[i].key, Dict{{"dtype", name_of(output.dtype)}, {"shape", output.shape}});
+    }
+    const std::vector<std::string> eligible = eligible_variants(request, options.tunables);
+    const Value explanation = Dict{{"operator", name()},
+                                   {"device", device().kind()},
+                                   {"variant", choice.variant->id},
+                                   {"passedOver", choice.passed_over},
+                                   {"eligible", List(eligible.begin(), eligible.end())},
+                                   {"outputs", outputs}};
+    return merged(explanation, to_value(device().kind() == "webgpu" ? make_plan(request, choice) : Plan()));
+  });
+}
+
+std::vector<std::string> Kernel::variants() const {
+  std::vector<std::string> ids;
+  for (const Variant& variant : package().variants) {
+    if (unmet_requirement(variant, device().info()).empty()) ids.push_back(variant.id);
+  }
+  return ids;
+}
+
+const std::string& Kernel::name() const { return package().name; }
+const Device& Kernel::device() const { return state_->device; }
+const Package& Kernel::package() const { return *state_->package; }
+
+const Tensor& Results::operator[](std::string_view key) const {
+  return tensors_[as_operator(*package_, [&] { return output_index(*package_, key); })];
+}
+
+Kernel get_kernel(std::string_view name, const Device& device, int version) {
+  std::shared_ptr<const Package> package = find_package(name);
+  if (version != 0 && version != package->version) {
+    fail("{}: there is no version {}, only version {}", package->name, version, package->version);
+  }
+  return {std::move(package), device};
+}
+
+Kernel get_kernel(std::string_view name, std::string_view device, int version) {
+  return get_kernel(name, Device::shared(device), version);
+}
+
+}  // namespace kernelry

@@ -1,0 +1,70 @@
+#include "webgpu/buffer_pool.h"
+
+#include <bit>
+
+#include "core/text.h"
+
+namespace kernelry::webgpu {
+namespace {
+
+constexpr uint64_t kMaxIdleBytes = uint64_t{512} << 20;
+constexpr size_t kMaxIdleBuffers = 256;
+constexpr WGPUBufferUsage kUsage = WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
+
+// Eight sizes to a doubling: similar sizes share buffers, and at most an eighth is wasted.
+uint64_t size_class(uint64_t bytes) {
+  const uint64_t step = std::max<uint64_t>(std::bit_floor(bytes) / 8, 256);
+  return std::max<uint64_t>((bytes + step - 1) / step, 1) * step;
+}
+
+}  // namespace
+
+Buffer create_buffer(Connection& connection, uint64_t bytes, WGPUBufferUsage usage) {
+  WGPUBufferDescriptor descriptor = WGPU_BUFFER_DESCRIPTOR_INIT;
+  descriptor.size = bytes;
+  descriptor.usage = usage;
+  Buffer buffer{Owned<WGPUBuffer>(api().DeviceCreateBuffer(connection.device(), &descriptor)), bytes};
+  connection.check(formatted("cannot allocate {} bytes on the GPU", bytes));
+  return buffer;
+}
+
+BufferPool::BufferPool(Connection& connection, std::function<void()> on_free)
+    : connection_(&connection),
+      on_free_(std::move(on_free)),
+      max_buffer_bytes_(connection.info()["limits"]["maxBufferSize"].as_int()) {}
+
+Buffer BufferPool::take(uint64_t bytes) {
+  if (bytes > max_buffer_bytes_) {
+    fail("the tensor needs {} bytes, but the device's maxBufferSize is {}", bytes, max_buffer_bytes_);
+  }
+  const uint64_t size = std::min(size_class(bytes), max_buffer_bytes_);
+  if (const auto found = std::ranges::find(idle_, size, &Buffer::bytes); found != idle_.end()) {
+    Buffer buffer = std::move(*found);
+    idle_.erase(found);
+    idle_bytes_ -= size;
+    return buffer;
+  }
+  try {
+    return create_buffer(*connection_, size, kUsage);
+  } catch (const Error&) {
+    trim(0);
+    return create_buffer(*connection_, size, kUsage);
+  }
+}
+
+void BufferPool::give_back(Buffer buffer) {
+  idle_bytes_ += buffer.bytes;
+  idle_.push_front(std::move(buffer));
+  // The newest stays whatever its size: a loop that makes one huge result needs it again at once.
+  trim(std::max(kMaxIdleBytes, idle_.front().bytes));
+}
+
+void BufferPool::trim(uint64_t bytes) {
+  while (idle_bytes_ > bytes || idle_.size() > kMaxIdleBuffers) {
+    on_free_();
+    idle_bytes_ -= idle_.back().bytes;
+    idle_.pop_back();
+  }
+}
+
+}  // namespace kernelry::webgpu

@@ -1,0 +1,152 @@
+#include "webgpu/connection.h"
+
+#include <chrono>
+#include <thread>
+
+#include "core/text.h"
+
+namespace kernelry::webgpu {
+namespace {
+
+// What an asynchronous request gives.
+template <class Handle>
+struct Answer {
+  Handle handle = nullptr;
+  std::string message;
+  bool arrived = false;
+
+  template <class Status>
+  static void receive(Status /*status*/, Handle handle, WGPUStringView message, void* self, void* /*unused*/) {
+    *static_cast<Answer*>(self) = {handle, string_of(message), true};
+  }
+};
+
+Owned<WGPUInstance> create_instance() {
+  // Left alone, wgpu-native also tries OpenGL, which is slow to probe and lacks what the shaders need.
+  WGPUInstanceExtras extras{};
+  extras.chain.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras);
+  extras.backends = WGPUInstanceBackend_Primary;
+  WGPUInstanceDescriptor descriptor = WGPU_INSTANCE_DESCRIPTOR_INIT;
+  if (api().GetVersion != nullptr) descriptor.nextInChain = &extras.chain;
+  Owned<WGPUInstance> instance(api().CreateInstance(&descriptor));
+  if (!instance) fail("the WebGPU library cannot create an instance");
+  return instance;
+}
+
+Dict limits_of(const WGPULimits& limits) {
+  // Shaders index with 32 bits, and some drivers treat those as signed bytes.
+  constexpr uint64_t kMaxBinding = (uint64_t{1} << 31) - 256;
+  constexpr uint64_t kMaxBuffer = uint64_t{1} << 48;
+  return {{"maxBufferSize", std::min(limits.maxBufferSize, kMaxBuffer)},
+          {"maxStorageBufferBindingSize", std::min(limits.maxStorageBufferBindingSize, kMaxBinding)},
+          {"maxStorageBuffersPerShaderStage", limits.maxStorageBuffersPerShaderStage},
+          {"maxComputeWorkgroupStorageSize", limits.maxComputeWorkgroupStorageSize},
+          {"maxComputeInvocationsPerWorkgroup", limits.maxComputeInvocationsPerWorkgroup},
+          {"maxComputeWorkgroupSizeX", limits.maxComputeWorkgroupSizeX},
+          {"maxComputeWorkgroupSizeY", limits.maxComputeWorkgroupSizeY},
+          {"maxComputeWorkgroupSizeZ", limits.maxComputeWorkgroupSizeZ},
+          {"maxComputeWorkgroupsPerDimension", limits.maxComputeWorkgroupsPerDimension}};
+}
+
+// The names that browsers use.
+std::string vendor_name(uint32_t pci_id) {
+  switch (pci_id) {
+    case 0x10DE: return "nvidia";
+    case 0x1002: return "amd";
+    case 0x8086: return "intel";
+    case 0x106B: return "apple";
+    case 0x13B5: return "arm";
+    case 0x5143: return "qualcomm";
+    case 0x10005: return "mesa";
+    default: return "";
+  }
+}
+
+}  // namespace
+
+Connection::Connection(bool default_limits) : instance_(create_instance()) {
+  open_adapter();
+  open_device(default_limits);
+}
+
+void Connection::open_adapter() {
+  WGPURequestAdapterOptions options = WGPU_REQUEST_ADAPTER_OPTIONS_INIT;
+  options.powerPreference = WGPUPowerPreference_HighPerformance;
+  Answer<WGPUAdapter> answer;
+  api().InstanceRequestAdapter(instance_.get(), &options,
+                               {nullptr, WGPUCallbackMode_AllowProcessEvents, Answer<WGPUAdapter>::receive, &answer, nullptr});
+  wait([&] { return answer.arrived; });
+  adapter_.reset(answer.handle);
+  if (adapter_) return;
+  fail("WebGPU found no adapter. On Linux it needs the Vulkan loader (libvulkan1) and a Vulkan driver: the GPU's, or "
+       "mesa-vulkan-drivers for one in software");
+}
+
+void Connection::open_device(bool default_limits) {
+  WGPUDeviceDescriptor descriptor = WGPU_DEVICE_DESCRIPTOR_INIT;
+  WGPULimits limits = WGPU_LIMITS_INIT;
+  constexpr WGPUFeatureName kFloat16 = WGPUFeatureName_ShaderF16;
+  List features;
+  if (!default_limits) {
+    api().AdapterGetLimits(adapter_.get(), &limits);
+    descriptor.requiredLimits = &limits;
+    if (api().AdapterHasFeature(adapter_.get(), kFloat16) != 0) features.emplace_back("shader-f16");
+  }
+  descriptor.requiredFeatures = &kFloat16;
+  descriptor.requiredFeatureCount = features.size();
+  descriptor.uncapturedErrorCallbackInfo.userdata1 = &error_;
+  descriptor.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType, WGPUStringView message, void* error, void*) {
+    // Later errors only follow from the first.
+    if (auto& first = *static_cast<std::string*>(error); first.empty()) first = string_of(message);
+  };
+  descriptor.deviceLostCallbackInfo = {
+      nullptr, WGPUCallbackMode_AllowProcessEvents,
+      [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message, void* lost, void*) {
+        *static_cast<std::string*>(lost) = "the driver says: " + string_of(message);
+      },
+      &lost_, nullptr};
+  Answer<WGPUDevice> answer;
+  api().AdapterRequestDevice(adapter_.get(), &descriptor,
+                             {nullptr, WGPUCallbackMode_AllowProcessEvents, Answer<WGPUDevice>::receive, &answer, nullptr});
+  wait([&] { return answer.arrived; });
+  device_.reset(answer.handle);
+  if (!device_) fail("the WebGPU adapter gave no device: {}", answer.message);
+  queue_.reset(api().DeviceGetQueue(device()));
+  describe(features);
+}
+
+void Connection::describe(const List& features) {
+  WGPULimits limits = WGPU_LIMITS_INIT;
+  api().DeviceGetLimits(device(), &limits);
+  WGPUAdapterInfo adapter = WGPU_ADAPTER_INFO_INIT;
+  api().AdapterGetInfo(adapter_.get(), &adapter);
+  info_ = Dict{{"kind", "webgpu"},
+               {"name", string_of(adapter.device)},
+               {"adapterInfo", Dict{{"vendor", vendor_name(adapter.vendorID)},
+                                    {"description", string_of(adapter.description)},
+                                    {"isFallbackAdapter", adapter.adapterType == WGPUAdapterType_CPU}}},
+               {"features", features},
+               {"limits", limits_of(limits)}};
+  api().AdapterInfoFreeMembers(adapter);
+}
+
+void Connection::check(std::string_view doing) {
+  if (!lost_.empty()) fail("the WebGPU device is lost; {}", lost_);
+  if (!error_.empty()) fail("{}: {}", doing, std::exchange(error_, {}));
+}
+
+void Connection::wait(const std::function<bool()>& done) {
+  // Short waits stay prompt, and long ones leave the core to others, a software GPU among them.
+  const auto patience = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+  while (!done()) {
+    poll();
+    if (done()) return;
+    if (std::chrono::steady_clock::now() < patience) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
+  }
+}
+
+}  // namespace kernelry::webgpu

@@ -1,0 +1,46 @@
+// An open WebGPU device: its handles, what it can do, and the errors that it reports.
+#pragma once
+
+#include <functional>
+
+#include "kernelry/value.h"
+#include "webgpu/api.h"
+
+namespace kernelry::webgpu {
+
+class Connection {
+ public:
+  // With `default_limits` it asks for WebGPU's default limits and no optional feature.
+  explicit Connection(bool default_limits);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() = default;
+
+  WGPUDevice device() const { return device_.get(); }
+  WGPUQueue queue() const { return queue_.get(); }
+  const Value& info() const { return info_; }
+
+  // Throws the error that the device has reported since the last check, as "`doing`: message".
+  void check(std::string_view doing);
+  // From now on every check throws, because results that callers hold will never be computed.
+  void mark_lost(const std::string& reason) { lost_ = reason; }
+
+  // Delivers callbacks until `done` holds.
+  void wait(const std::function<bool()>& done);
+  void poll() const { api().InstanceProcessEvents(instance_.get()); }
+
+ private:
+  void open_adapter();
+  void open_device(bool default_limits);
+  void describe(const List& features);
+
+  std::string error_;
+  std::string lost_;
+  Owned<WGPUInstance> instance_;
+  Owned<WGPUAdapter> adapter_;
+  Owned<WGPUDevice> device_;
+  Owned<WGPUQueue> queue_;
+  Value info_;
+};
+
+}  // namespace kernelry::webgpu

@@ -1,0 +1,134 @@
+#include "webgpu/executor.h"
+
+#include "webgpu/storage.h"
+
+namespace kernelry::webgpu {
+namespace {
+
+// The tensor in an argument or a destination, if it is on the GPU.
+template <class Variant>
+const Tensor* resident(const Variant& memory) {
+  const auto* tensor = std::get_if<Tensor>(&memory);
+  return tensor != nullptr && !tensor->on_host() ? tensor : nullptr;
+}
+
+// A call's tensors on the GPU, for each Binding::Source.
+struct Tensors {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  std::vector<Tensor> intermediates;
+
+  const Tensor& operator[](const Binding& binding) const {
+    if (binding.source == Binding::Source::input) return inputs[binding.index];
+    return (binding.source == Binding::Source::output ? outputs : intermediates)[binding.index];
+  }
+};
+
+class GpuExecutable final : public Executable {
+ public:
+  GpuExecutable(const std::shared_ptr<Gpu>& gpu, Plan plan, std::vector<Layout> outputs)
+      : gpu_(gpu), plan_(std::move(plan)), outputs_(std::move(outputs)) {
+    const auto lock = gpu_->lock();
+    for (Dispatch& dispatch : plan_.dispatches) {
+      Step step{gpu_->steps_made++, gpu_->pipelines.get(dispatch, plan_.trusted), {}};
+      dispatch.wgsl = std::string();  // the pipeline cache has the text
+      if (const size_t bytes = dispatch.uniforms.size() * sizeof(uint32_t); bytes > 0) {
+        step.uniforms = create_buffer(gpu_->connection, bytes, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
+        gpu_->stream.write(step.uniforms.handle.get(), 0, dispatch.uniforms.data(), bytes);
+      }
+      steps_.push_back(std::move(step));
+    }
+  }
+
+  std::vector<Tensor> run(std::span<const Argument* const> inputs,
+                          std::span<const Destination* const> destinations) const override {
+    const auto lock = gpu_->lock();
+    Tensors tensors;
+    bool stays = false;
+    for (const Argument* input : inputs) {
+      const Tensor* there = input != nullptr ? resident(input->value) : nullptr;
+      stays = stays || there != nullptr;
+      if (there != nullptr) {
+        tensors.inputs.push_back(*there);
+      } else {
+        tensors.inputs.push_back(input != nullptr && !steps_.empty() ? upload(gpu_, host_view(*input)) : Tensor());
+      }
+    }
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const Tensor* there = destinations[i] != nullptr ? resident(destinations[i]->memory) : nullptr;
+      stays = stays || there != nullptr;
+      // WebGPU forbids a dispatch to read and write one buffer.
+      const bool direct = there != nullptr && std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) == 0;
+      tensors.outputs.push_back(direct ? *there : allocate(gpu_, outputs_[i]));
+    }
+    for (const uint64_t bytes : plan_.intermediate_bytes) {
+      const auto words = static_cast<int64_t>(bytes / sizeof(float));
+      tensors.intermediates.push_back(allocate(gpu_, Layout(DType::float32, {words})));
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      gpu_->stream.dispatch(steps_[i].pipeline->handle.get(), bind_group(i, tensors), plan_.dispatches[i].workgroups);
+    }
+    for (size_t i = 0; i < outputs_.size(); ++i) tensors.outputs[i] = deliver(tensors.outputs[i], destinations[i], stays);
+    return std::move(tensors.outputs);
+  }
+
+ private:
+  struct Step {
+    uint64_t id;
+    std::shared_ptr<const Pipeline> pipeline;
+    Buffer uniforms;
+  };
+
+  WGPUBindGroup bind_group(size_t index, const Tensors& tensors) const {
+    const Step& step = steps_[index];
+    std::string key;
+    append_bytes(key, step.id);
+    std::vector<WGPUBindGroupEntry> entries;
+    const auto add = [&](WGPUBuffer buffer, uint64_t offset, uint64_t bytes) {
+      entries.push_back({nullptr, static_cast<uint32_t>(entries.size()), buffer, offset, bytes, nullptr, nullptr});
+      append_bytes(key, std::array<uint64_t, 2>{reinterpret_cast<uintptr_t>(buffer), offset});
+    };
+    for (const Binding& binding : plan_.dispatches[index].bindings) {
+      const Placement placement = placement_of(tensors[binding]);
+      add(placement.buffer, placement.offset + binding.offset, binding.bytes);
+    }
+    if (step.uniforms.handle) add(step.uniforms.handle.get(), 0, step.uniforms.bytes);
+    if (const auto* found = gpu_->bind_groups.find(key)) return found->get();
+
+    WGPUBindGroupDescriptor descriptor = WGPU_BIND_GROUP_DESCRIPTOR_INIT;
+    descriptor.layout = step.pipeline->layout.get();
+    descriptor.entryCount = entries.size();
+    descriptor.entries = entries.data();
+    Owned<WGPUBindGroup> group(api().DeviceCreateBindGroup(gpu_->connection.device(), &descriptor));
+    gpu_->connection.check("cannot bind the tensors");
+    return gpu_->bind_groups.insert(key, std::move(group)).get();
+  }
+
+  // Brings a computed output to where the caller wants it.
+  Tensor deliver(const Tensor& computed, const Destination* destination, bool stays) const {
+    if (destination == nullptr && stays) return computed;
+    Tensor wanted = destination != nullptr ? tensor_of(*destination) : host_tensor(computed.layout());
+    if (wanted.on_host()) {
+      computed.read(writable(wanted));
+      host_storage(wanted)->forget_packed();
+    } else if (wanted.storage() != computed.storage()) {
+      const Placement from = placement_of(computed);
+      const Placement to = placement_of(wanted);
+      gpu_->stream.copy(from.buffer, from.offset, to.buffer, to.offset, from.bytes);
+    }
+    return wanted;
+  }
+
+  std::shared_ptr<Gpu> gpu_;
+  Plan plan_;
+  std::vector<Layout> outputs_;
+  std::vector<Step> steps_;  // one for each dispatch
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(const std::shared_ptr<Gpu>& gpu, Plan plan, std::vector<Layout> outputs) {
+  return std::make_unique<GpuExecutable>(gpu, std::move(plan), std::move(outputs));
+}
+
+}  // namespace kernelry::webgpu

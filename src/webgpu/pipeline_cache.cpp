@@ -1,0 +1,69 @@
+#include "webgpu/pipeline_cache.h"
+
+#include "core/text.h"
+
+namespace kernelry::webgpu {
+namespace {
+
+// Explicit, because an automatic layout drops the bindings that a shader does not use.
+Owned<WGPUBindGroupLayout> create_layout(WGPUDevice device, const Dispatch& dispatch) {
+  std::vector<WGPUBindGroupLayoutEntry> entries;
+  const auto add = [&](WGPUBufferBindingType type) {
+    WGPUBindGroupLayoutEntry entry{};
+    entry.binding = static_cast<uint32_t>(entries.size());
+    entry.visibility = WGPUShaderStage_Compute;
+    entry.buffer.type = type;
+    entries.push_back(entry);
+  };
+  for (const Binding& binding : dispatch.bindings) {
+    add(binding.writable ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_ReadOnlyStorage);
+  }
+  if (!dispatch.uniforms.empty()) add(WGPUBufferBindingType_Uniform);
+  WGPUBindGroupLayoutDescriptor descriptor = WGPU_BIND_GROUP_LAYOUT_DESCRIPTOR_INIT;
+  descriptor.entryCount = entries.size();
+  descriptor.entries = entries.data();
+  return Owned<WGPUBindGroupLayout>(api().DeviceCreateBindGroupLayout(device, &descriptor));
+}
+
+Owned<WGPUShaderModule> create_module(WGPUDevice device, const Dispatch& dispatch, bool trusted) {
+  WGPUShaderSourceWGSL source = WGPU_SHADER_SOURCE_WGSL_INIT;
+  source.code = string_view_of(dispatch.wgsl);
+  const WGPUShaderModuleDescriptor descriptor{&source.chain, string_view_of(dispatch.id)};
+  const auto unchecked = trusted ? api().DeviceCreateShaderModuleTrusted : nullptr;
+  return Owned<WGPUShaderModule>(unchecked != nullptr ? unchecked(device, &descriptor, WGPUShaderRuntimeChecks_None)
+                                                      : api().DeviceCreateShaderModule(device, &descriptor));
+}
+
+Pipeline compile(Connection& connection, const Dispatch& dispatch, bool trusted) {
+  const std::string doing = formatted("the shader {} does not compile", dispatch.id);
+  const Owned<WGPUShaderModule> module = create_module(connection.device(), dispatch, trusted);
+  Pipeline pipeline{create_layout(connection.device(), dispatch), nullptr};
+  connection.check(doing);
+
+  WGPUBindGroupLayout group = pipeline.layout.get();
+  WGPUPipelineLayoutDescriptor groups = WGPU_PIPELINE_LAYOUT_DESCRIPTOR_INIT;
+  groups.bindGroupLayoutCount = 1;
+  groups.bindGroupLayouts = &group;
+  const Owned<WGPUPipelineLayout> layout(api().DeviceCreatePipelineLayout(connection.device(), &groups));
+
+  WGPUComputePipelineDescriptor descriptor = WGPU_COMPUTE_PIPELINE_DESCRIPTOR_INIT;
+  descriptor.layout = layout.get();
+  descriptor.compute.module = module.get();
+  descriptor.compute.entryPoint = string_view_of("main");
+  pipeline.handle.reset(api().DeviceCreateComputePipeline(connection.device(), &descriptor));
+  connection.check(doing);
+  return pipeline;
+}
+
+}  // namespace
+
+std::shared_ptr<const Pipeline> PipelineCache::get(const Dispatch& dispatch, bool trusted) {
+  std::string key = dispatch.wgsl;
+  append_bytes(key, trusted);
+  append_bytes(key, dispatch.uniforms.empty());
+  for (const Binding& binding : dispatch.bindings) append_bytes(key, binding.writable);
+  if (const auto* found = pipelines_.find(key)) return *found;
+  return pipelines_.insert(key, std::make_shared<const Pipeline>(compile(*connection_, dispatch, trusted)));
+}
+
+}  // namespace kernelry::webgpu

@@ -1,0 +1,93 @@
+#include "webgpu/storage.h"
+
+#include "core/arithmetic.h"
+#include "core/copy.h"
+#include "core/strided.h"
+#include "plan/gpu_storage.h"
+
+namespace kernelry::webgpu {
+namespace {
+
+// The elements of one transfer.
+constexpr int64_t kChunk = int64_t{1} << 21;
+
+// Copies move whole words, which an odd count of float16 does not fill.
+size_t word_bytes(DType stored, int64_t count) { return round_up(static_cast<int64_t>(bytes_of(stored, count)), 4); }
+
+const GpuStorage& storage_of(const Tensor& tensor) { return static_cast<const GpuStorage&>(*tensor.storage()); }
+
+}  // namespace
+
+GpuStorage::GpuStorage(std::shared_ptr<Gpu> gpu, uint64_t bytes) : gpu_(std::move(gpu)) {
+  const auto lock = gpu_->lock();
+  buffer_ = gpu_->pool.take(bytes);
+}
+
+GpuStorage::~GpuStorage() {
+  if (!gpu_->alive()) {
+    std::ignore = buffer_.handle.release();
+    return;
+  }
+  const auto lock = gpu_->lock();
+  gpu_->pool.give_back(std::move(buffer_));
+}
+
+void GpuStorage::read(const Tensor& tensor, void* destination) const {
+  const DType dtype = tensor.dtype();
+  const int64_t count = extent_of(tensor.shape(), tensor.layout().strides).end;
+  if (!tensor.layout().is_dense()) {
+    const Tensor flat(tensor.storage(), Layout(dtype, {count}), tensor.offset());
+    const HostBuffer copy(bytes_of(dtype, count));
+    read(flat, copy.data());
+    return copy_elements(View(copy.data(), tensor.layout()), dtype, destination);
+  }
+  const auto lock = gpu_->lock();
+  const DType stored = stored_dtype(dtype, gpu_->connection.info());
+  const Placement from = placement_of(tensor);
+  for (int64_t first = 0; first < count; first += kChunk) {
+    const int64_t length = std::min(kChunk, count - first);
+    gpu_->stream.read(from.buffer, from.offset + bytes_of(stored, first), word_bytes(stored, length), [&](const void* data) {
+      copy_elements(View(data, Layout(stored, {length})), dtype, advance(destination, first, dtype));
+    });
+  }
+}
+
+Placement placement_of(const Tensor& tensor) {
+  const GpuStorage& storage = storage_of(tensor);
+  const DType stored = stored_dtype(tensor.dtype(), storage.gpu()->connection.info());
+  const Extent extent = extent_of(tensor.shape(), tensor.layout().strides);
+  const uint64_t offset = bytes_of(stored, tensor.offset());
+  if (offset % kGpuAlignment != 0 || extent.first < 0) {
+    fail("a tensor on the GPU must start at a multiple of {} bytes and have no negative stride", kGpuAlignment);
+  }
+  return {storage.buffer(), offset, word_bytes(stored, extent.end)};
+}
+
+Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout) {
+  const DType stored = stored_dtype(layout.dtype, gpu->connection.info());
+  return {std::make_shared<GpuStorage>(gpu, bytes_of(stored, extent_of(layout.shape, layout.strides).end)), layout};
+}
+
+Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host) {
+  const auto lock = gpu->lock();
+  Tensor tensor = allocate(gpu, compact_layout(host));
+  const DType stored = stored_dtype(host.dtype, gpu->connection.info());
+  const View source = in_compact_order(host);
+  const int64_t count = source.shape.count();
+  HostBuffer gathered;
+  for (int64_t first = 0; first < count; first += kChunk) {
+    const int64_t length = std::min(kChunk, count - first);
+    const size_t bytes = word_bytes(stored, length);
+    const bool as_it_is = stored == host.dtype && source.is_dense() && bytes == bytes_of(stored, length);
+    if (!as_it_is) {
+      if (gathered.size() < bytes) gathered = HostBuffer(bytes);
+      static_cast<uint32_t*>(gathered.data())[bytes / 4 - 1] = 0;
+      copy_elements(source, first, length, stored, gathered.data());
+    }
+    gpu->stream.write(storage_of(tensor).buffer(), bytes_of(stored, first),
+                      as_it_is ? advance(source.data, first, stored) : gathered.data(), bytes);
+  }
+  return tensor;
+}
+
+}  // namespace kernelry::webgpu

@@ -1,0 +1,42 @@
+// Tensors in GPU buffers, and their transfers.
+#pragma once
+
+#include "core/storage.h"
+#include "webgpu/gpu.h"
+
+namespace kernelry::webgpu {
+
+class GpuStorage final : public Storage {
+ public:
+  GpuStorage(std::shared_ptr<Gpu> gpu, uint64_t bytes);
+  GpuStorage(const GpuStorage&) = delete;
+  GpuStorage& operator=(const GpuStorage&) = delete;
+  ~GpuStorage() override;
+
+  void read(const Tensor& tensor, void* destination) const override;
+
+  const Gpu* gpu() const { return gpu_.get(); }
+  WGPUBuffer buffer() const { return buffer_.handle.get(); }
+
+ private:
+  std::shared_ptr<Gpu> gpu_;
+  Buffer buffer_;
+};
+
+// Where a tensor lies.
+struct Placement {
+  WGPUBuffer buffer = nullptr;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;  // in whole words
+};
+
+// Throws unless the tensor starts aligned for a binding and has no negative stride.
+Placement placement_of(const Tensor& tensor);
+
+// Uninitialized. The strides must not be negative.
+Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout);
+
+// The result has compact_layout(host). Strided input goes through a small buffer, never a whole copy.
+Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host);
+
+}  // namespace kernelry::webgpu

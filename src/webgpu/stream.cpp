@@ -1,0 +1,100 @@
+#include "webgpu/stream.h"
+
+#include <bit>
+
+#include "core/text.h"
+
+namespace kernelry::webgpu {
+namespace {
+
+constexpr int kMaxGathered = 64;
+
+// Bounds the memory of a caller that never waits.
+constexpr int kMaxInFlight = 8;
+constexpr uint64_t kMaxUnsubmittedBytes = uint64_t{16} << 20;
+
+}  // namespace
+
+Stream::~Stream() {
+  connection_->wait([&] { return in_flight_ == 0; });
+}
+
+WGPUCommandEncoder Stream::encoder_outside_pass() {
+  if (pass_) api().ComputePassEncoderEnd(pass_.get());
+  pass_.reset();
+  if (!encoder_) encoder_.reset(api().DeviceCreateCommandEncoder(connection_->device(), nullptr));
+  return encoder_.get();
+}
+
+void Stream::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup group, const std::array<uint32_t, 3>& workgroups) {
+  if (!pass_) pass_.reset(api().CommandEncoderBeginComputePass(encoder_outside_pass(), nullptr));
+  api().ComputePassEncoderSetPipeline(pass_.get(), pipeline);
+  api().ComputePassEncoderSetBindGroup(pass_.get(), 0, group, 0, nullptr);
+  api().ComputePassEncoderDispatchWorkgroups(pass_.get(), workgroups[0], workgroups[1], workgroups[2]);
+  if (++gathered_ == kMaxGathered) submit();
+}
+
+void Stream::copy(WGPUBuffer from, uint64_t from_offset, WGPUBuffer to, uint64_t to_offset, uint64_t bytes) {
+  api().CommandEncoderCopyBufferToBuffer(encoder_outside_pass(), from, from_offset, to, to_offset, bytes);
+}
+
+void Stream::write(WGPUBuffer to, uint64_t offset, const void* data, size_t bytes) {
+  // A write overtakes commands that are not submitted yet, and they may use this buffer.
+  if (encoder_ || unsubmitted_bytes_ >= kMaxUnsubmittedBytes) submit();
+  api().QueueWriteBuffer(connection_->queue(), to, offset, data, bytes);
+  unsubmitted_bytes_ += bytes;
+  connection_->check("cannot upload");
+}
+
+void Stream::submit() {
+  const Owned<WGPUCommandBuffer> commands(api().CommandEncoderFinish(encoder_outside_pass(), nullptr));
+  encoder_.reset();
+  gathered_ = 0;
+  unsubmitted_bytes_ = 0;
+  try {
+    connection_->check("it refused commands");  // before the submit, where wgpu-native would abort
+  } catch (const Error& error) {
+    connection_->mark_lost(error.what());
+    throw;
+  }
+  WGPUCommandBuffer handle = commands.get();
+  api().QueueSubmit(connection_->queue(), 1, &handle);
+  ++in_flight_;
+  const auto done = [](WGPUQueueWorkDoneStatus, WGPUStringView, void* count, void*) { --*static_cast<std::atomic<int>*>(count); };
+  api().QueueOnSubmittedWorkDone(connection_->queue(), {nullptr, WGPUCallbackMode_AllowProcessEvents, done, &in_flight_, nullptr});
+  connection_->wait([&] { return in_flight_ <= kMaxInFlight; });
+}
+
+void Stream::finish() {
+  if (encoder_ || unsubmitted_bytes_ > 0) submit();
+  connection_->wait([&] { return in_flight_ == 0; });
+  connection_->check("the GPU failed");
+}
+
+void Stream::read(WGPUBuffer from, uint64_t offset, size_t bytes, const std::function<void(const void*)>& use) {
+  if (staging_.bytes < bytes) {
+    staging_ = create_buffer(*connection_, std::bit_ceil(bytes), WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
+  }
+  WGPUBuffer staging = staging_.handle.get();
+  copy(from, offset, staging, 0, bytes);
+  submit();
+
+  struct Outcome {
+    bool arrived = false;
+    bool mapped = false;
+    std::string message;
+  } outcome;
+  const auto receive = [](WGPUMapAsyncStatus status, WGPUStringView message, void* to, void*) {
+    *static_cast<Outcome*>(to) = {true, status == WGPUMapAsyncStatus_Success, string_of(message)};
+  };
+  api().BufferMapAsync(staging, WGPUMapMode_Read, 0, bytes, {nullptr, WGPUCallbackMode_AllowProcessEvents, receive, &outcome, nullptr});
+  connection_->wait([&] { return outcome.arrived; });
+  if (outcome.mapped) {
+    use(api().BufferGetConstMappedRange(staging, 0, bytes));
+    api().BufferUnmap(staging);
+  }
+  connection_->check("cannot read back");
+  if (!outcome.mapped) fail("cannot read back: {}", outcome.message);
+}
+
+}  // namespace kernelry::webgpu

@@ -1,0 +1,40 @@
+// The device's commands in order. Dispatches are gathered, because a submit costs more than a small kernel.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "webgpu/buffer_pool.h"
+
+namespace kernelry::webgpu {
+
+// Offsets and sizes are multiples of four bytes.
+class Stream {
+ public:
+  explicit Stream(Connection& connection) : connection_(&connection) {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream();
+
+  void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup group, const std::array<uint32_t, 3>& workgroups);
+  void copy(WGPUBuffer from, uint64_t from_offset, WGPUBuffer to, uint64_t to_offset, uint64_t bytes);
+  void write(WGPUBuffer to, uint64_t offset, const void* data, size_t bytes);
+  // Waits, and shows the bytes to `use`.
+  void read(WGPUBuffer from, uint64_t offset, size_t bytes, const std::function<void(const void*)>& use);
+  // Waits for all commands so far.
+  void finish();
+
+ private:
+  WGPUCommandEncoder encoder_outside_pass();
+  void submit();
+
+  Connection* connection_;
+  Owned<WGPUCommandEncoder> encoder_;
+  Owned<WGPUComputePassEncoder> pass_;
+  int gathered_ = 0;
+  uint64_t unsubmitted_bytes_ = 0;  // of writes, which the library holds copies of until then
+  std::atomic<int> in_flight_{0};
+  Buffer staging_;
+};
+
+}  // namespace kernelry::webgpu
