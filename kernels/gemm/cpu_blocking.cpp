@@ -8,7 +8,6 @@
 
 namespace kernelry::gemm {
 namespace {
-int64_t knob(const char* name, int64_t fallback) { const char* v = getenv(name); return v ? atoll(v) : fallback; }
 
 int64_t l2_bytes() {
   int64_t bytes = 0;
@@ -21,36 +20,39 @@ int64_t l2_bytes() {
 // Roughly a task's cycles for each k.
 double task_cost(int64_t rows, int64_t columns, const TileShape& tile, bool b_is_packed) {
   const double multiply = static_cast<double>(rows * columns) / static_cast<double>(tile.columns);
-  const double pack_a = 0.01 * knob("KR_CA", 50) * static_cast<double>(rows);
-  const double fetch_b = (b_is_packed ? 0.01 * knob("KR_CB", 30) : 1.2) * static_cast<double>(columns);
+  const double pack_a = 0.5 * static_cast<double>(rows);
+  const double fetch_b = (b_is_packed ? 0.25 : 1.2) * static_cast<double>(columns);
   return multiply + pack_a + fetch_b;
 }
 
 }  // namespace
 
 Blocking choose_blocking(const Problem& problem, const TileShape& tile, int threads, bool b_is_packed) {
-  const int64_t max_depth = std::min(tile.max_depth, knob("KR_KC", 512));
-  const int64_t depth = std::max<int64_t>(round_up(ceil_div(problem.k, std::max<int64_t>(ceil_div(problem.k, max_depth), 1)), 16), 16);
+  const int64_t runs = std::max<int64_t>(ceil_div(problem.k, tile.max_depth), 1);
+  const int64_t depth = std::max<int64_t>(round_up(ceil_div(problem.k, runs), 16), 16);
   // A quarter of the cache, because the next block is fetched meanwhile and A and the output pass through.
-  const int64_t panels = l2_bytes() / knob("KR_L2", 4) / (depth * tile.columns * tile.element_bytes);
+  const int64_t panels = std::min<int64_t>(l2_bytes() / 4, 256 << 10) / (depth * tile.columns * tile.element_bytes);
   Blocking best{depth, std::clamp<int64_t>(panels, 1, 32) * tile.columns, 1, 1};
 
   // These bound the scratch: the packed rows of A, and for 16-bit types the float32 sums.
-  const int64_t max_rows = b_is_packed ? knob("KR_MC", 528) : 1056;
+  const int64_t max_rows = b_is_packed ? 528 : 1056;
   const bool sums_in_scratch = static_cast<int64_t>(size_of(problem.dtype)) != tile.element_bytes && problem.k > depth;
   const int64_t least_row_tasks = ceil_div(problem.m, max_rows);
   const int64_t least_column_tasks = sums_in_scratch ? ceil_div(problem.n, 512) : 1;
 
-  // Handing out a task costs about a microsecond.
-  const double hand_out = 2000.0 / static_cast<double>(std::max<int64_t>(problem.k, 1));
+  // Handing out a task costs about a third of a microsecond.
+  const double hand_out = 1000.0 / static_cast<double>(std::max<int64_t>(problem.k, 1));
   const int64_t row_tiles = ceil_div(problem.m, tile.rows);
   const int64_t column_tiles = ceil_div(problem.n, tile.columns);
-  const int64_t want = knob("KR_OVER", 1);
+  // Cores that are shared, or of different kinds, do not finish together, so the end costs about one more task.
+  const double straggler = 1.5 * (1 - 1.0 / threads) * (1 - 1.0 / threads);
+  const int64_t most = int64_t{8} * threads - 8;
   double least_cost = std::numeric_limits<double>::infinity();
-  for (int64_t r = least_row_tasks; r <= std::min(row_tiles, least_row_tasks + want * threads - 1); ++r) {
-    for (int64_t c = least_column_tasks; c <= std::min(column_tiles, least_column_tasks + want * threads - 1); ++c) {
+  for (int64_t r = least_row_tasks; r <= std::min(row_tiles, least_row_tasks + most); ++r) {
+    for (int64_t c = least_column_tasks; c <= std::min(column_tiles, least_column_tasks + most / r); ++c) {
       const double one = task_cost(ceil_div(problem.m, r), ceil_div(column_tiles, c) * tile.columns, tile, b_is_packed);
-      const double cost = static_cast<double>(ceil_div(r * c, threads * want)) * (one + (r * c > 1 ? hand_out : 0));
+      const double rounds = static_cast<double>(ceil_div(r * c, threads));
+      const double cost = r * c == 1 ? one * (1 + straggler) : (rounds + straggler) * one + (rounds + 2) * hand_out;
       if (cost >= least_cost) continue;
       least_cost = cost;
       best.row_tasks = r;

@@ -125,16 +125,8 @@ class Task {
   }
 
   void drain(T* buffer, Range run, Range rows, Range columns) const {
-    const hn::ScalableTag<T> d;
     for (int64_t i = rows.first; i < rows.first + rows.count; ++i, buffer += kWidth) {
-      if (run.first > 0) {
-        const T* earlier = sums_ + i * sums_pitch_ + columns.first;
-        int64_t j = 0;
-        for (; j + kLanes<T> <= columns.count; j += kLanes<T>) {
-          hn::Store(hn::Add(hn::Load(d, buffer + j), hn::LoadU(d, earlier + j)), d, buffer + j);
-        }
-        for (; j < columns.count; ++j) buffer[j] += earlier[j];
-      }
+      if (run.first > 0) add_to(buffer, sums_ + i * sums_pitch_ + columns.first, columns.count);
       if (run.first + run.count == p_.k) {
         finish_row(p_, operands_, rows_.first + i, columns_.first + columns.first, buffer, columns.count);
       } else {

@@ -1,11 +1,13 @@
 // The CPU's GEMM for a few rows. Memory bounds it, so B is read once, as it lies, and nothing is packed.
-// Threads share out the columns; each sum is taken by one of them, in an order that depends on k alone.
+// Tasks take ranges of columns. Where B is contiguous along n, narrow ranges would be slow to read, so k is split
+// too; into parts that depend on k alone, so that the order of each sum does not depend on the threads.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "gemm/cpu_stream.cpp"
 #include <hwy/foreach_target.h>
 
 #include "core/arithmetic.h"
 #include "core/copy.h"
+#include "core/host_buffer.h"
 #include "cpu/isa.h"
 #include "cpu/kernel_registry.h"
 #include "gemm/cpu_blocking.h"
@@ -20,6 +22,7 @@ using gemm::Range;
 constexpr int64_t kGroupRows = 8;     // of the output, that share one pass over B
 constexpr int64_t kRun = 2048;        // of k, for which those rows of A are widened at a time
 constexpr int64_t kMaxColumns = 4096;  // of a task
+constexpr int64_t kMaxParts = 16;
 constexpr int64_t kPitch = kRun + 16;
 
 #define KERNELRY_UNROLLED _Pragma("GCC unroll 8")
@@ -91,43 +94,69 @@ HWY_INLINE void add_columns(const Group<T>& group, int64_t column, const S* b, i
 template <class S>
 class StreamGemm final : public CpuKernel {
   using T = Wide<S>;
-  static constexpr int64_t kUnit = 64;  // columns: whole vectors and whole cache lines
+  static constexpr int64_t kUnit = 16;  // columns: whole vectors, and whole cache lines of sums
 
  public:
   StreamGemm(const gemm::Problem& problem, const CpuKernelInfo& info)
       : p_(problem), along_k_(info.derived["problem"]["bAlong"] == "k") {
     if (p_.k > 0 && p_.b[along_k_ ? kK : kN] != 1) fail("the streaming GEMM needs a contiguous axis in b");
-    // Less than some 4 µs of work does not pay for another thread.
+    parts_ = along_k_ ? 1 : std::clamp<int64_t>(p_.k / 256, 1, kMaxParts);
+    // Several tasks for each thread even out their speeds, but less than some 4 µs of work does not pay for one.
     const double work = static_cast<double>(p_.n) * static_cast<double>(p_.k + 1) * static_cast<double>(p_.m + 1);
-    const auto threads = static_cast<int64_t>(std::clamp(work / 65536, 1.0, static_cast<double>(info.threads)));
-    tasks_ = std::min(round_up(ceil_div(p_.n, kMaxColumns), threads), ceil_div(p_.n, kUnit));
+    const auto tasks = static_cast<int64_t>(std::clamp(work / 65536, 1.0, info.threads == 1 ? 1.0 : 8.0 * info.threads));
+    ranges_ = std::min(std::max(ceil_div(p_.n, kMaxColumns), tasks / parts_), ceil_div(p_.n, kUnit));
+    parallel_ = tasks > 1;
   }
 
   bool takes_strided(size_t /*input*/) const override { return true; }
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const Operands<S> operands(inputs, outputs);
-    context.parallel_for(tasks_, [&](size_t task) {
-      const Range columns = gemm::part_of(p_.n, kUnit, tasks_, static_cast<int64_t>(task));
-      for (int64_t i = 0; i < p_.m; i += kGroupRows) multiply(operands, {i, std::min(kGroupRows, p_.m - i)}, columns, context);
-    });
+    // Not a power of two, which would alias in the cache.
+    const int64_t pitch = round_up(p_.n, 16) + 16;
+    const int64_t part_size = std::min(kGroupRows, p_.m) * pitch;
+    const HostBuffer memory(parts_ * part_size * sizeof(T));
+    T* sums = static_cast<T*>(memory.data());
+    for (int64_t first = 0; first < p_.m; first += kGroupRows) {
+      const Range rows{first, std::min(kGroupRows, p_.m - first)};
+      each(ranges_ * parts_, context, [&](int64_t task) {
+        const Range columns = gemm::part_of(p_.n, kUnit, ranges_, task % ranges_);
+        const Group<T> group{nullptr, sums + task / ranges_ * part_size + columns.first, pitch, rows.count};
+        multiply(operands, group, rows, columns, gemm::part_of(p_.k, 8, parts_, task / ranges_), context);
+        if (parts_ == 1) finish(operands, group.sums, pitch, part_size, rows, columns);
+      });
+      if (parts_ == 1) continue;
+      each(ranges_, context, [&](int64_t task) {
+        const Range columns = gemm::part_of(p_.n, kUnit, ranges_, task);
+        finish(operands, sums + columns.first, pitch, part_size, rows, columns);
+      });
+    }
   }
 
  private:
-  void multiply(const Operands<S>& operands, Range rows, Range columns, CpuContext& context) const {
-    const int64_t sums_pitch = round_up(columns.count, 16) + 16;  // not a power of two, which would alias in the cache
-    T* a = static_cast<T*>(context.scratch(rows.count * (kPitch + sums_pitch) * sizeof(T)));
-    const Group<T> group{a, a + rows.count * kPitch, sums_pitch, rows.count};
-    std::fill_n(group.sums, rows.count * sums_pitch, T{0});
-    for (int64_t k = 0; k < p_.k; k += kRun) {
-      const int64_t depth = std::min(kRun, p_.k - k);
+  template <class Work>
+  void each(int64_t count, CpuContext& context, const Work& work) const {
+    if (parallel_) return context.parallel_for(count, [&](size_t task) { work(static_cast<int64_t>(task)); });
+    for (int64_t task = 0; task < count; ++task) work(task);
+  }
+
+  void multiply(const Operands<S>& operands, Group<T> group, Range rows, Range columns, Range part, CpuContext& context) const {
+    T* a = static_cast<T*>(context.scratch(rows.count * kPitch * sizeof(T)));
+    group.a = a;
+    for (int64_t i = 0; i < rows.count; ++i) std::fill_n(group.sums + i * group.sums_pitch, columns.count, T{0});
+    for (int64_t k = part.first; k < part.first + part.count; k += kRun) {
+      const int64_t depth = std::min(kRun, part.first + part.count - k);
       for (int64_t i = 0; i < rows.count; ++i) {
         widen(operands.a + (rows.first + i) * p_.a[kM] + k * p_.a[kK], p_.a[kK], depth, a + i * kPitch);
       }
       add_run(group, operands.b + k * p_.b[kK] + columns.first * p_.b[kN], depth, columns.count);
     }
-    for (int64_t i = 0; i < rows.count; ++i) {
-      finish_row(p_, operands, rows.first + i, columns.first, group.sums + i * sums_pitch, columns.count);
+  }
+
+  void finish(const Operands<S>& operands, T* sums, int64_t pitch, int64_t part_size, Range rows, Range columns) const {
+    for (int64_t i = 0; i < rows.count; ++i, sums += pitch) {
+      for (int64_t part = 1; part < parts_; ++part) add_to(sums, sums + part * part_size, columns.count);
+      finish_row(p_, operands, rows.first + i, columns.first, sums, columns.count);
     }
   }
 
@@ -146,7 +175,9 @@ class StreamGemm final : public CpuKernel {
 
   gemm::Problem p_;
   bool along_k_;
-  int64_t tasks_;
+  int64_t parts_;   // of k
+  int64_t ranges_;  // of columns
+  bool parallel_;
 };
 
 std::unique_ptr<CpuKernel> make_stream_gemm(const CpuKernelInfo& info) {

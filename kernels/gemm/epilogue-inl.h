@@ -40,6 +40,14 @@ struct Operands {
   S* y;
 };
 
+template <class T>
+HWY_INLINE void add_to(T* sums, const T* more, int64_t count) {
+  const hn::ScalableTag<T> d;
+  int64_t i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) hn::StoreU(hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, more + i)), d, sums + i);
+  for (; i < count; ++i) sums[i] += more[i];
+}
+
 template <class D, class S>
 HWY_INLINE void finish_vector(D d, const gemm::Problem& problem, const Wide<S>* sums, const S* c, S* y) {
   using T = Wide<S>;

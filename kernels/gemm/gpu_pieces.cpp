@@ -2,9 +2,8 @@
 //
 // The output is cut into blocks, nearly always one. Where k is split, into `tile.parts` to keep the GPU busy or into
 // slabs to fit a binding, a block's "products" write float32 partial sums and its "sums" pass adds them in order.
-// gemmAligned(problem): whether both factors can be read as vectors.
 #include "core/arithmetic.h"
-#include "gemm/problem.h"
+#include "gemm/gpu_access.h"
 #include "package/functions.h"
 #include "plan/gpu_storage.h"
 
@@ -25,19 +24,6 @@ struct Pass {
     return std::move(facts);
   }
 };
-
-// How a factor is read: `along` its k axis or its outer one (m or n), `width` elements at a time.
-struct Access {
-  size_t along;
-  int64_t width;
-};
-
-Access access_of(const Strides& strides, size_t outer, const Shape& shape, int64_t offset) {
-  const size_t along = strides[outer] != 0 && (strides[kK] == 0 || strides[outer] < strides[kK]) ? outer : kK;
-  const size_t across = along == kK ? outer : kK;
-  const bool aligned = strides[along] == 1 && shape[along] % 4 == 0 && strides[across] % 4 == 0 && offset % 4 == 0;
-  return {along, aligned ? 4 : 1};
-}
 
 class Cutter {
  public:
@@ -85,8 +71,7 @@ class Cutter {
   void add_factor(Pass& pass, const std::string& name, size_t outer, const Block& block) const {
     const Strides& strides = outer == kM ? p_.a : p_.b;
     const Window window = window_of(block.origin, block.shape, strides);
-    auto [along, width] = access_of(strides, outer, block.shape, window.offset);
-    if (along == kK && tile_["kWidth"].is_defined()) width = std::min(width, tile_["kWidth"].as_int());
+    const auto [along, width] = access_of(strides, outer, block.shape, window.offset);
     pass.operands.push_back(operand_value(name, inputs_.at(outer)["role"].as_string(), window, width));
     pass.uniforms.insert(pass.uniforms.end(), {{name + "_offset", window.offset / width},
                                                {name + "_outer", strides[outer] / width},
@@ -164,14 +149,7 @@ class Cutter {
   int64_t parts_;
 };
 
-Value gemm_aligned(const jinja::Arguments& arguments) {
-  const Problem p = Problem::from_value(arguments[0]);
-  const Shape space{p.m, p.n, p.k};
-  return access_of(p.a, kM, space, 0).width == 4 && access_of(p.b, kN, space, 0).width == 4;
-}
-
 const ManifestFunction kGemmPieces("gemmPieces", [](const jinja::Arguments& arguments) { return Cutter(arguments).pieces(); });
-const ManifestFunction kGemmAligned("gemmAligned", gemm_aligned);
 
 }  // namespace
 }  // namespace kernelry::gemm

@@ -1,70 +1,82 @@
 // gemmTile(problem, tunables, minParts, maxParts): the one of tunables.tiles, with the number of "parts" of k, that a
-// model of the GPU expects to finish first, and that "time" in microseconds.
+// model of the GPU expects to finish first. docs/performance.md says how the model's figures were fitted.
 #include <cmath>
 #include <limits>
 
 #include "core/arithmetic.h"
 #include "core/json.h"
-#include "gemm/problem.h"
+#include "gemm/gpu_access.h"
 #include "package/functions.h"
 
 namespace kernelry::gemm {
 namespace {
 
+// In microseconds.
+constexpr double kSecondPass = 3.7;
+constexpr double kPerPartialSum = 1.8e-6;    // written, and read again
+constexpr double kPerOutputOfUnit = 1.3e-4;  // stored by one compute unit
+
 struct Tile {
-  explicit Tile(const Value& value)
-      : m(value["m"].as_int()), n(value["n"].as_int()), k(value["k"].as_int()), buffers(value["buffers"].as_int()) {
+  Tile(const Value& value, bool b_along_k)
+      : m(value["m"].as_int()),
+        n(value["n"].as_int()),
+        k(value["k"].as_int()),
+        resident(std::max(value["resident"].as_real(), 1.0)),
+        latency(value["latency"].as_real()),
+        gflops(b_along_k ? value["gflopsK"].as_real() : value["gflopsN"].as_real()) {
     const int64_t thread_m = value["threadM"].as_int();
     const int64_t thread_n = value["threadN"].as_int();
-    const auto divides = [](int64_t part, int64_t whole) { return part > 0 && whole > 0 && whole <= 1024 && whole % part == 0; };
-    if (!divides(4, thread_m) || !divides(4, thread_n) || !divides(4 * thread_m, m) || !divides(8 * thread_n, n) ||
-        !divides(4, k) || !divides(buffers, 2)) {
-      fail("the tile {} must be made of 4 by 8 threads, each with multiples of 4 rows and columns", to_json(value));
+    const auto divides = [](int64_t part, int64_t whole) { return whole > 0 && whole <= 1024 && whole % part == 0; };
+    if (!divides(4, thread_m) || !divides(4, thread_n) || !divides(4 * thread_m, m) || !divides(8 * thread_n, n) || !divides(4, k)) {
+      fail("the tile {} must be made of blocks of 4 by 8 invocations, each with squares of 4 by 4", to_json(value));
     }
     threads = m / thread_m * (n / thread_n);
   }
 
-  bool fits(const Value& limits) const {
-    // An upper bound: rows of the shared tiles are skewed by at most one vector each.
-    const int64_t shared_bytes = buffers * k * (m + n + 8) * 4;
-    return shared_bytes <= limits["maxComputeWorkgroupStorageSize"].as_int() &&
-           threads <= std::min(limits["maxComputeInvocationsPerWorkgroup"].as_int(), limits["maxComputeWorkgroupSizeX"].as_int());
+  bool fits(const Value& device) const {
+    // An upper bound: each row of the shared slices is skewed by at most one vector.
+    const int64_t shared_bytes = k * (m + n + 8) * 4;
+    return shared_bytes <= device["limits"]["maxComputeWorkgroupStorageSize"].as_int() && threads <= max_threads(device);
+  }
+
+  // The busiest compute unit runs its workgroups in waves of `resident`. In each step they share its multipliers,
+  // and each wave waits once for memory.
+  double expected_time(const Problem& p, int64_t parts, int64_t units) const {
+    const auto real = [](int64_t value) { return static_cast<double>(value); };
+    const double workgroups = std::ceil(real(ceil_div(p.m, m) * ceil_div(p.n, n)) * real(parts) / real(units));
+    const double step = workgroups * real(2 * m * n * k) / (gflops * 1e3) + std::ceil(workgroups / resident) * latency;
+    const double product = real(ceil_div(ceil_div(p.k, parts), k)) * step + workgroups * real(m * n) * kPerOutputOfUnit;
+    return product + (parts > 1 ? kSecondPass + real(p.m * p.n) * real(parts) * kPerPartialSum : 0);
   }
 
   int64_t m;
   int64_t n;
   int64_t k;
-  int64_t buffers;
-  int64_t threads;
+  double resident;
+  double latency;
+  double gflops;
+  int64_t threads = 0;
 };
-
-double expected_time(const Problem& p, const Tile& tile, const Value& spec, int64_t parts, int64_t units) {
-  const auto real = [](int64_t value) { return static_cast<double>(value); };
-  const double each = std::ceil(real(ceil_div(p.m, tile.m) * ceil_div(p.n, tile.n)) * real(parts) / real(units));
-  const double steps = real(ceil_div(ceil_div(p.k, parts), tile.k));
-  const double step_time = real(2 * tile.m * tile.n * tile.k) / (spec["rate"].as_real() * 1e6 / 132);
-  const double product = (steps + 2) * std::max(each * step_time, 0.5);
-  return product + (parts > 1 ? 2.5 + real(p.m * p.n) * real(parts) * 8 / 3e6 : 0);
-}
 
 Value gemm_tile(const jinja::Arguments& arguments) {
   const Problem problem = Problem::from_value(arguments[0]);
   const Value& tunables = arguments[1];
   const Value& device = arguments.scope->find("device");
   const int64_t forced = tunables["parts"].as_int();
-  const int64_t units = std::max<int64_t>(tunables["computeUnits"].as_int(), 1);
-  const int64_t fewest = std::clamp(forced, arguments[2].as_int(), arguments[3].as_int());
+  const int64_t fewest = std::max(std::min(forced, arguments[3].as_int()), arguments[2].as_int());
   const int64_t most = forced > 0 ? fewest : arguments[3].as_int();
+  const int64_t units = compute_units(tunables, device);
+  const bool aligned = is_aligned(problem);
   Value best;
   double least_time = std::numeric_limits<double>::infinity();
   for (const Value& spec : tunables["tiles"].as_list()) {
-    const Tile tile(spec);
-    if (!tile.fits(device["limits"])) continue;
-    for (int64_t parts = fewest; parts <= most; ++parts) {
-      const double time = expected_time(problem, tile, spec, parts, units);
+    const Tile tile(spec, arguments[0]["bAlong"] == "k");
+    if (!tile.fits(device) || (spec["aligned"].is_defined() && spec["aligned"].truthy() != aligned)) continue;
+    for (int64_t parts = std::max<int64_t>(fewest, 1); parts <= most; ++parts) {
+      const double time = tile.expected_time(problem, parts, units);
       if (time >= least_time) continue;
       least_time = time;
-      best = merged(spec, Dict{{"parts", parts}, {"time", time}});
+      best = merged(spec, Dict{{"parts", parts}});
     }
   }
   if (!best.is_defined()) fail("none of the tiles fits the device's limits");

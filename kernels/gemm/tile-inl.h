@@ -48,6 +48,21 @@ struct Tile {
 
 #define KERNELRY_UNROLLED _Pragma("GCC unroll 12")
 
+// sum += a · b. Given MulAdd in an unrolled loop, GCC moves sums between registers and spills some, which costs a
+// tenth of the speed. Naming the instruction keeps each in its place.
+template <class V>
+HWY_INLINE void accumulate(V& sum, V a, V b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !HWY_COMPILER_CLANG
+  if constexpr (sizeof(hn::TFromV<V>) == 4) {
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  } else {
+    asm("vfmadd231pd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 template <class T, int kRows, int kVectors>
 HWY_INLINE void add_outer_product(const T* a, const T* b, hn::Vec<hn::ScalableTag<T>> (&sums)[kRows][kVectors]) {
   const hn::ScalableTag<T> d;
@@ -55,7 +70,7 @@ HWY_INLINE void add_outer_product(const T* a, const T* b, hn::Vec<hn::ScalableTa
   KERNELRY_UNROLLED for (int j = 0; j < kVectors; ++j) row[j] = hn::Load(d, b + j * kLanes<T>);
   KERNELRY_UNROLLED for (int i = 0; i < kRows; ++i) {
     const auto factor = hn::Set(d, a[i * kPitchA<T>]);
-    KERNELRY_UNROLLED for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
+    KERNELRY_UNROLLED for (int j = 0; j < kVectors; ++j) accumulate(sums[i][j], factor, row[j]);
   }
 }
 

@@ -19,7 +19,9 @@ std::string_view access_of(const Shape& shape, const Strides& strides, const Win
 Value piece_of(const Problem& problem, const Block& block, const std::vector<Strides>& strides, const List& semantics) {
   Shape quads = block.shape;
   quads.back() = ceil_div(quads.back(), 4);
-  Dict uniforms{{"quads", quads.count()}, {"columns", block.shape.back()}};
+  // All quads before this one lie wholly inside their rows.
+  const int64_t whole = block.shape.back() % 4 == 0 ? quads.count() : quads.back() - 1;
+  Dict uniforms{{"quads", quads.count()}, {"whole_quads", whole}, {"columns", block.shape.back()}};
   for (size_t axis = 1; axis < quads.rank(); ++axis) uniforms.emplace_back(formatted("size{}", axis), quads[axis]);
   List operands;
   List tensors;

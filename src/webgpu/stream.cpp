@@ -7,7 +7,7 @@
 namespace kernelry::webgpu {
 namespace {
 
-constexpr int kMaxGathered = 64;
+constexpr int kMaxGathered = 256;
 
 // Bounds the memory of a caller that never waits.
 constexpr int kMaxInFlight = 8;
@@ -31,7 +31,9 @@ void Stream::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup group, const s
   api().ComputePassEncoderSetPipeline(pass_.get(), pipeline);
   api().ComputePassEncoderSetBindGroup(pass_.get(), 0, group, 0, nullptr);
   api().ComputePassEncoderDispatchWorkgroups(pass_.get(), workgroups[0], workgroups[1], workgroups[2]);
-  if (++gathered_ == kMaxGathered) submit();
+  if (++gathered_ < batch_) return;
+  submit();
+  batch_ = std::min(2 * batch_, kMaxGathered);
 }
 
 void Stream::copy(WGPUBuffer from, uint64_t from_offset, WGPUBuffer to, uint64_t to_offset, uint64_t bytes) {
@@ -68,6 +70,7 @@ void Stream::submit() {
 void Stream::finish() {
   if (encoder_ || unsubmitted_bytes_ > 0) submit();
   connection_->wait([&] { return in_flight_ == 0; });
+  batch_ = kFirstBatch;
   connection_->check("the GPU failed");
 }
 
@@ -89,6 +92,7 @@ void Stream::read(WGPUBuffer from, uint64_t offset, size_t bytes, const std::fun
   };
   api().BufferMapAsync(staging, WGPUMapMode_Read, 0, bytes, {nullptr, WGPUCallbackMode_AllowProcessEvents, receive, &outcome, nullptr});
   connection_->wait([&] { return outcome.arrived; });
+  batch_ = kFirstBatch;
   if (outcome.mapped) {
     use(api().BufferGetConstMappedRange(staging, 0, bytes));
     api().BufferUnmap(staging);

@@ -31,6 +31,9 @@ class Stream {
   Connection* connection_;
   Owned<WGPUCommandEncoder> encoder_;
   Owned<WGPUComputePassEncoder> pass_;
+  // An idle GPU gets its first work soon. While it is busy, batches grow.
+  static constexpr int kFirstBatch = 4;
+  int batch_ = kFirstBatch;
   int gathered_ = 0;
   uint64_t unsubmitted_bytes_ = 0;  // of writes, which the library holds copies of until then
   std::atomic<int> in_flight_{0};

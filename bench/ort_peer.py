@@ -1,0 +1,98 @@
+"""ONNX Runtime as a contestant, on the CPU and on WebGPU."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnx import helper, numpy_helper
+
+from problems import Array
+from timing import Contestant
+
+NAME = "ONNX Runtime"
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+ort.disable_telemetry_events()
+
+
+def _node(op: str, inputs: list[str], output: str, attrs: dict[str, Any]) -> onnx.NodeProto:
+    domain, name = op.rsplit(".", 1)
+    return helper.make_node(name, inputs, [output], name=output, domain=domain.removeprefix("ai.onnx"), **attrs)
+
+
+def _model(nodes: list[onnx.NodeProto], inputs: dict[str, Array], constants: dict[str, Array], like: Array) -> bytes:
+    element = helper.np_dtype_to_tensor_dtype(like.dtype)
+    graph = helper.make_graph(
+        nodes,
+        "bench",
+        [helper.make_tensor_value_info(name, element, array.shape) for name, array in inputs.items()],
+        [helper.make_tensor_value_info("y", element, None)],
+        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+    opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString())
+
+
+def cpu_session(
+    op: str, inputs: dict[str, Array], constants: dict[str, Array], attrs: dict[str, Any], threads: int
+) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    model = _model([_node(op, [*inputs, *constants], "y", attrs)], inputs, constants, next(iter(inputs.values())))
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def bound(session: ort.InferenceSession, inputs: dict[str, Array], y: Array) -> Contestant:
+    """With its inputs and its output bound beforehand, which is its fastest way."""
+    binding = session.io_binding()
+    for name, array in inputs.items():
+        binding.bind_cpu_input(name, array)
+    binding.bind_output("y", "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    return Contestant(NAME, lambda: session.run_with_iobinding(binding))
+
+
+@cache
+def _webgpu_device() -> Any:
+    import onnxruntime_ep_webgpu as provider
+
+    # Without this it lists no device where the system does not show the GPU, as in many virtual machines.
+    # It still takes the fastest adapter.
+    os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    ort.register_execution_provider_library("webgpu", provider.get_library_path())
+    return next(device for device in ort.get_ep_devices() if device.ep_name == provider.get_ep_name())
+
+
+def on_webgpu(
+    op: str, inputs: list[list[Array]], attrs: dict[str, Any], rows: Array, check: Callable[[Array], None]
+) -> Contestant:
+    """Back-to-back nodes whose inputs live on the GPU; each input rotates through its list of arrays.
+
+    The graph is captured and its output stays on the GPU too. It is a few `rows` of the last result, for `check`.
+    """
+    count = 24
+    constants = {f"x{i}_{j}": array for i, copies in enumerate(inputs) for j, array in enumerate(copies)}
+    nodes = [
+        _node(op, [f"x{i}_{n % len(copies)}" for i, copies in enumerate(inputs)], f"timed{n}", attrs)
+        for n in range(count)
+    ]
+    nodes.append(_node("ai.onnx.Gather", [f"timed{count - 1}", "rows"], "y", {}))
+    options = ort.SessionOptions()
+    # Or it would fold the nodes, whose inputs are constants, and drop those whose results nobody reads.
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    settings = {"enableGraphCapture": "1", "validationMode": "disabled", "enableRobustness": "0"}
+    options.add_provider_for_devices([_webgpu_device()], settings)
+    like = inputs[0][0]
+    session = ort.InferenceSession(_model(nodes, {}, {**constants, "rows": rows.astype(np.int32)}, like), options)
+    memory = _webgpu_device().memory_info(ort.OrtDeviceMemoryType.DEFAULT)
+    y = ort.OrtValue.ortvalue_from_shape_and_type([len(rows), inputs[-1][0].shape[-1]], like.dtype, memory_info=memory)
+    binding = session.io_binding()
+    binding.bind_ortvalue_output("y", y)
+    for _ in range(2):  # the capture, then a replay
+        session.run_with_iobinding(binding)
+    check(binding.copy_outputs_to_cpu()[0])
+    return Contestant(NAME, lambda: session.run_with_iobinding(binding), binding.copy_outputs_to_cpu, count)
