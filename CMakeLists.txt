@@ -48,7 +48,7 @@ add_library(kernelry SHARED ${sources} embedded_files.cpp)
 add_library(kernelry::kernelry ALIAS kernelry)
 target_compile_features(kernelry PUBLIC cxx_std_20)
 target_include_directories(kernelry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_include_directories(kernelry SYSTEM PRIVATE ${KERNELRY_WGPU_DIR})
+target_include_directories(kernelry SYSTEM PRIVATE ${KERNELRY_WGPU_DIR} ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(kernelry PRIVATE $<BUILD_INTERFACE:kernelry_internal> hwy::hwy nlohmann_json::nlohmann_json
                       Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(kernelry PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden

@@ -1,1 +1,74 @@
-int main(){}
+// The `kernelry` command. It exits with 0, with 1 for a failure, or with 2 for a wrong call.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "options.h"
+
+namespace kernelry::cli {
+namespace {
+
+void add_call_options(CLI::App& command, Options& options) {
+  command.add_option("operator", options.op, "An operator's name, or a package's folder")->required();
+  command.add_option("inputs", options.inputs,
+                     "KEY=FILE (.npy, .pb, .safetensors or .safetensors:NAME); KEY=TYPE[SHAPE] for seeded numbers; "
+                     "KEY=NUMBER for a scalar; or a .safetensors whose names are keys");
+  command.add_option("-a,--attr", options.attrs, "NAME=VALUE")->allow_extra_args(false);
+  command.add_option("--tunable", options.tunables, "NAME=VALUE")->allow_extra_args(false);
+  command.add_option("--variant", options.variant, "Force this variant");
+}
+
+void add_case_options(CLI::App& command, Options& options) {
+  command.add_option("operators", options.ops, "Names or package folders; all operators by default");
+  command.add_option("--case", options.filter, "Only the cases whose names contain this");
+}
+
+int run(int argc, char** argv) {
+  Options options;
+  CLI::App app("Runs ONNX operators on the CPU and on WebGPU.", "kernelry");
+  app.set_version_flag("--version", KERNELRY_VERSION);
+  app.require_subcommand(0, 1);
+  int (*chosen)(const Options&) = nullptr;
+  const auto add = [&](const char* name, const char* description, int (*command)(const Options&)) -> CLI::App& {
+    CLI::App& sub = *app.add_subcommand(name, description)->callback([&chosen, command] { chosen = command; });
+    sub.add_option("-d,--device", options.device, "auto takes a hardware GPU if there is one")->check(CLI::IsMember({"auto", "cpu", "webgpu"}));
+    sub.add_option("--threads", options.device_options.threads, "CPU threads")->check(CLI::Range(1, 1024));
+    sub.add_option("--isa", options.device_options.isa, "The CPU's instruction set; see `devices`");
+    sub.add_option("--limits", options.device_options.limits, "default asks WebGPU for no more than a plain browser gives")
+        ->check(CLI::IsMember({"adapter", "default"}));
+    sub.add_flag("--json", options.json, "Print JSON");
+    return sub;
+  };
+  add("devices", "Show the CPU and the GPU, or why there is none", devices_command);
+  add("list", "List the operators", list_command);
+  add("show", "Print an operator's card", show_command).add_option("operator", options.op)->required();
+  CLI::App& run = add("run", "Run an operator", run_command);
+  add_call_options(run, options);
+  run.add_option("-o,--output", options.outputs, "FILE or KEY=FILE; without it the results are printed")->allow_extra_args(false);
+  add_call_options(add("explain", "Show a call's variant, why not the others, and its shaders", explain_command), options);
+  add_case_options(add("test", "Run test.json with every variant; by default on all devices and instruction sets", test_command), options);
+  CLI::App& bench = add("bench", "Time the cases of bench.json", bench_command);
+  add_case_options(bench, options);
+  bench.add_option("--variant", options.variant, "Force this variant");
+  bench.add_option("--seconds", options.seconds, "The time for each case")->check(CLI::Range(0.001, 3600.0));
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (chosen != nullptr) return chosen(options);
+  std::cerr << app.help();
+  return 2;
+}
+
+}  // namespace
+}  // namespace kernelry::cli
+
+int main(int argc, char** argv) {
+  try {
+    return kernelry::cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "kernelry: " << error.what() << '\n';
+    return dynamic_cast<const kernelry::cli::UsageError*>(&error) != nullptr ? 2 : 1;
+  }
+}

@@ -4,9 +4,11 @@ find_package(hwy 1.0.3 QUIET)
 find_package(fmt QUIET)
 find_package(nlohmann_json QUIET)
 find_package(CLI11 QUIET)
-if(NOT (hwy_FOUND AND fmt_FOUND AND nlohmann_json_FOUND AND CLI11_FOUND))
-  message(FATAL_ERROR "kernelry is built with Highway 1.0.3 or later, fmt, nlohmann/json and CLI11. On Debian or Ubuntu:\n"
-                      "  sudo apt-get install libhwy-dev libfmt-dev nlohmann-json3-dev libcli11-dev")
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+if(NOT (PROTOZERO_INCLUDE_DIR AND hwy_FOUND AND fmt_FOUND AND nlohmann_json_FOUND AND CLI11_FOUND))
+  message(FATAL_ERROR "kernelry is built with Highway 1.0.3 or later, fmt, nlohmann/json, CLI11 and protozero.\n"
+                      "On Debian or Ubuntu:\n"
+                      "  sudo apt-get install libhwy-dev libfmt-dev nlohmann-json3-dev libcli11-dev libprotozero-dev")
 endif()
 
 # wgpu-native and its headers come from the Python wheel `wgpu`, unless KERNELRY_WGPU_DIR names a folder with them.

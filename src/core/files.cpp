@@ -23,10 +23,10 @@ std::string read_file(const std::string& path, uintmax_t max_bytes) {
   return bytes;
 }
 
-void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+void write_file(const std::string& path, std::string_view bytes) {
   const std::string partial = formatted("{}.{}.partial", path, getpid());
   std::ofstream file(partial, std::ios::binary);
-  for (const std::string_view part : parts) file.write(part.data(), static_cast<std::streamsize>(part.size()));
+  file.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
   file.close();
   std::error_code error(file ? 0 : errno, std::generic_category());
   if (file) std::filesystem::rename(partial, path, error);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -11,6 +10,6 @@ namespace kernelry {
 std::string read_file(const std::string& path, uintmax_t max_bytes = UINTMAX_MAX);
 
 // Replaces the file only once all of it is written, so a failure loses nothing.
-void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
+void write_file(const std::string& path, std::string_view bytes);
 
 }  // namespace kernelry

@@ -1,0 +1,44 @@
+// What the command line says, and the commands that act on it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernelry/kernelry.h"
+
+namespace kernelry::cli {
+
+struct Options {
+  std::string device;  // empty leaves it to the command
+  DeviceOptions device_options;
+  bool json = false;
+
+  std::string op;
+  std::vector<std::string> ops;
+  std::vector<std::string> inputs;
+  std::vector<std::string> attrs;
+  std::vector<std::string> tunables;
+  std::vector<std::string> outputs;
+  std::string variant;
+  std::string filter;
+  double seconds = 0.3;
+
+  Device open_device() const { return Device(device.empty() ? "auto" : device, device_options); }
+};
+
+// A command line that is wrong in itself, which exits with 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+// Each returns the exit code.
+int devices_command(const Options& options);
+int list_command(const Options& options);
+int show_command(const Options& options);
+int run_command(const Options& options);
+int explain_command(const Options& options);
+int test_command(const Options& options);
+int bench_command(const Options& options);
+
+}  // namespace kernelry::cli

@@ -1,0 +1,16 @@
+// A status line that replaces itself, shown only on a terminal.
+#pragma once
+
+#include <unistd.h>
+
+#include <iostream>
+#include <string_view>
+
+namespace kernelry::cli {
+
+// An empty text clears the line, as it must be before anything else is printed.
+inline void show_progress(std::string_view text) {
+  if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\033[K" << text.substr(0, 78) << std::flush;
+}
+
+}  // namespace kernelry::cli

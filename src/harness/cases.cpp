@@ -1,0 +1,120 @@
+#include "harness/cases.h"
+
+#include <cmath>
+#include <random>
+
+#include "core/copy.h"
+#include "core/json.h"
+#include "core/storage.h"
+#include "core/strided.h"
+
+namespace kernelry::harness {
+namespace {
+
+Strides strides_for(const Shape& shape, const std::string& layout) {
+  Strides strides = dense_strides(shape);
+  const size_t rank = shape.rank();
+  if (layout == "transposed") {
+    for (size_t axis = 0; axis < rank; ++axis) strides[axis] = axis == 0 ? 1 : strides[axis - 1] * shape[axis - 1];
+  } else if (layout == "reversed" || layout == "sliced") {
+    for (size_t axis = 0; axis < rank; ++axis) strides[axis] *= layout == "sliced" ? 3 : -1;
+  } else if (layout == "padded") {
+    Shape wider = shape;
+    if (rank > 0) wider.back() += 4;
+    strides = dense_strides(wider);
+  } else if (layout == "broadcast") {
+    if (rank > 0) strides[0] = 0;
+  } else if (layout != "dense") {
+    fail("the layout is '{}', but must be dense, transposed, reversed, sliced, padded or broadcast", layout);
+  }
+  return strides;
+}
+
+void store(const MutableView& view, int64_t offset, double value) {
+  visit_float(view.dtype, [&]<class T>(T) {
+    using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    static_cast<T*>(view.data)[offset] = static_cast<T>(static_cast<Wide>(value));
+  });
+}
+
+// The same on every platform, which the standard's distributions are not.
+std::vector<double> seeded_numbers(const Value& range, int64_t count, std::string_view seed) {
+  if (range.as_list().size() != 2) fail("a range is [low, high]");
+  const double low = range.as_list()[0].as_real();
+  const double high = range.as_list()[1].as_real();
+  std::seed_seq sequence(seed.begin(), seed.end());
+  std::mt19937_64 generator(sequence);
+  std::vector<double> numbers(count);
+  for (double& number : numbers) number = low + (high - low) * (static_cast<double>(generator() >> 11) * 0x1p-53);
+  return numbers;
+}
+
+}  // namespace
+
+std::vector<Case> load_cases(const Package& package, const std::string& file) {
+  const Value document = package.files->read_json(file);
+  return in_context(file, [&] {
+    check_fields(document, {"extends", "all", "cases"});
+    std::vector<Case> cases;
+    for (const auto& [name, own] : document["cases"].as_dict()) {
+      if (own.is(Value::Kind::null)) continue;  // drops a case of the file that this one extends
+      const Value spec = merged(document["all"], own);
+      in_context(name, [&] {
+        check_fields(spec, {"dtypes", "inputs", "args", "attrs", "tunables", "outputs", "reference", "tolerance", "error", "flops"});
+      });
+      const std::vector<std::string> allowed = allowed_types(package, package.outputs[0]);
+      const Value types = merged(List(allowed.begin(), allowed.end()), spec["dtypes"]);
+      for (const Value& type : types.as_list()) {
+        cases.push_back({formatted("{} ({})", name, type.as_string()), dtype_named(type.as_string()), spec});
+      }
+    }
+    return cases;
+  });
+}
+
+bool applies_to(const Case& one, const Device& device) { return one.dtype != DType::float64 || device.kind() == "cpu"; }
+
+Guarded guarded_tensor(const Layout& layout, double filler) {
+  const Extent extent = extent_of(layout.shape, layout.strides);
+  const Tensor whole = host_tensor(Layout(layout.dtype, {extent.size() + 2 * kGuard}));
+  copy_elements(View(&filler, whole.shape(), {0}), layout.dtype, writable(whole).data);
+  return {whole, Tensor(whole.storage(), layout, kGuard - extent.first)};
+}
+
+std::vector<double> numbers_of(const Value& data) {
+  std::vector<double> numbers;
+  for (const Value& item : data.as_list()) {
+    if (item.is(Value::Kind::list)) {
+      std::ranges::copy(numbers_of(item), std::back_inserter(numbers));
+    } else if (item == "nan" || item == "inf" || item == "-inf") {
+      numbers.push_back(std::stod(item.as_string()));
+    } else {
+      numbers.push_back(item.as_real());
+    }
+  }
+  return numbers;
+}
+
+Guarded make_input(const Value& spec, DType dtype, std::string_view seed) {
+  check_fields(spec, {"shape", "data", "range", "layout", "dtype"});
+  const Shape shape = spec["shape"].as_shape();
+  const Layout layout(dtype_named(merged(name_of(dtype), spec["dtype"]).as_string()), shape,
+                      strides_for(shape, merged("dense", spec["layout"]).as_string()));
+  const Guarded input = guarded_tensor(layout, NAN);
+  const std::vector<double> numbers =
+      spec["data"].is_defined() ? numbers_of(spec["data"]) : seeded_numbers(merged(List{-1, 1}, spec["range"]), shape.count(), seed);
+  if (std::ssize(numbers) != shape.count()) fail("the data has {} numbers, but the shape is {}", numbers.size(), to_string(shape));
+  const MutableView view = writable(input.tensor);
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) store(view, offset_at(shape, view.strides, i), numbers[i]);
+  return input;
+}
+
+CaseCall::CaseCall(const Case& one) : options{.attrs = one.spec["attrs"].members(), .tunables = one.spec["tunables"].members()} {
+  for (const auto& input : one.spec["inputs"].members()) {
+    inputs.push_back(in_context(input.first, [&] { return make_input(input.second, one.dtype, one.name + input.first); }));
+    arguments.push_back({input.first, inputs.back().tensor.view()});
+  }
+  for (const auto& [key, value] : one.spec["args"].members()) arguments.push_back({key, value});
+}
+
+}  // namespace kernelry::harness

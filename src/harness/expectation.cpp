@@ -1,0 +1,98 @@
+#include "harness/expectation.h"
+
+#include <cmath>
+#include <map>
+
+#include "core/copy.h"
+#include "core/json.h"
+#include "jinja/evaluate.h"
+#include "package/functions.h"
+
+namespace kernelry::harness {
+namespace {
+
+// Written only while the library loads.
+auto& references() {
+  static std::map<std::string, std::function<Expected(const ReferenceCall&)>, std::less<>> table;
+  return table;
+}
+
+Expected from_reference(const Case& one, const CaseCall& call, const Package& package) {
+  const Value& spec = one.spec["reference"];
+  if (!spec.is_defined()) fail("the case has no outputs, reference or error to expect");
+  const auto found = references().find(spec["name"].as_string());
+  if (found == references().end()) fail("there is no reference '{}'", spec["name"].as_string());
+  ReferenceCall reference{one.dtype, {}, merged(package.manifest["attributes"], one.spec["attrs"]), spec};
+  reference.inputs.resize(package.inputs.size());
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const auto port = find_port(package.inputs, call.arguments[i].key, "x");
+    if (!port) fail("there is no input '{}'", call.arguments[i].key);
+    const Tensor& tensor = call.inputs[i].tensor;
+    reference.inputs[*port] = Doubles{std::string(call.arguments[i].key), tensor.shape(), to_doubles(tensor.view())};
+  }
+  return found->second(reference);
+}
+
+void add_tolerances(Expected& expected, const Case& one, const Device& device) {
+  const Value text = one.dtype == DType::float64 && !one.spec["outputs"].is_defined()
+                         ? "1e-13 * size + 1e-14"
+                         : merged("1e-5 * size + 1e-6", one.spec["tolerance"]);
+  const jinja::Node formula = jinja::parse_expression(text.as_string());
+  jinja::Scope scope(&function_scope(), {{"device", device.info()}});
+  for (const double value : expected.values) {
+    scope.set("size", std::fabs(value));
+    expected.tolerances.push_back(std::isfinite(value) ? jinja::evaluate(formula, scope).as_real() : 0);
+  }
+}
+
+// The distance between neighbouring numbers of a 16-bit type around `value`; 0 for the wider types.
+double last_place(DType dtype, double value) {
+  if (size_of(dtype) != 2) return 0;
+  const bool half = dtype == DType::float16;
+  return std::ldexp(1.0, std::max(value == 0 ? -126 : std::ilogb(value), half ? -14 : -126) - (half ? 10 : 7));
+}
+
+bool agrees(DType dtype, double actual, double expected, double tolerance) {
+  if (std::isnan(expected)) return std::isnan(actual);
+  if (std::isinf(expected)) return actual == expected;
+  if (std::isinf(actual)) {  // right if the value overflows the type
+    const auto narrow = static_cast<float>(expected);
+    return dtype != DType::float64 && actual == (dtype == DType::float16 ? static_cast<float>(Float16(narrow)) : narrow);
+  }
+  return std::fabs(actual - expected) <= tolerance + 2 * last_place(dtype, expected);
+}
+
+}  // namespace
+
+Reference::Reference(std::string_view name, std::function<Expected(const ReferenceCall&)> compute) {
+  references().emplace(name, std::move(compute));
+}
+
+std::vector<Expected> expectations_of(const Case& one, const CaseCall& call, const Kernel& kernel) {
+  const Package& package = kernel.package();
+  std::vector<Expected> all(package.outputs.size());
+  if (!one.spec["outputs"].is_defined()) all[0] = from_reference(one, call, package);
+  for (const auto& [key, spec] : one.spec["outputs"].members()) {
+    check_fields(spec, {"shape", "data"});
+    all[output_index(package, key)] = {spec["shape"].as_shape(), numbers_of(spec["data"]), {}};
+  }
+  for (Expected& expected : all) {
+    if (std::ssize(expected.values) != expected.shape.count()) fail("an output's expected data is missing or does not fill its shape");
+    if (expected.tolerances.empty()) add_tolerances(expected, one, kernel.device());
+  }
+  return all;
+}
+
+std::string mismatch(const View& actual, const Expected& expected) {
+  if (actual.shape != expected.shape) {
+    return formatted("the shape is {}, but should be {}", to_string(actual.shape), to_string(expected.shape));
+  }
+  const std::vector<double> values = to_doubles(actual);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (agrees(actual.dtype, values[i], expected.values[i], expected.tolerances[i])) continue;
+    return formatted("element {} is {:.9g}, but should be {:.9g} within {:.3g}", i, values[i], expected.values[i], expected.tolerances[i]);
+  }
+  return "";
+}
+
+}  // namespace kernelry::harness
