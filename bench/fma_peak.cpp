@@ -46,7 +46,8 @@ double best_rate() {
   for (int run = 0; run < 40; ++run) {
     const auto start = std::chrono::steady_clock::now();
     const double operations = HWY_DYNAMIC_DISPATCH(multiply_add)(&seed);
-    best = std::max(best, operations / std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
+    best = std::max(
+        best, operations / std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
   }
   return best;
 }

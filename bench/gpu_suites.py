@@ -11,7 +11,7 @@ import numpy as np
 
 import kernelry
 import ort_peer
-from problems import ELEMENTWISE, ODD_SHAPES, UNTUNED_SHAPES, Product, Shape, check, check_elementwise, random_array
+from problems import ELEMENTWISE, ODD_SHAPES, UNTUNED_SHAPES, Product, Shape, check_elementwise, random_array
 from timing import Contestant, Row, alternate
 
 SHAPES: list[Shape] = [(4096, 4096, 4096), (1024, 1024, 1024), (512, 768, 3072), (128, 768, 768)]
@@ -35,18 +35,19 @@ def _cuda() -> Any:
 
 
 def _cublas(product: Product) -> list[Contestant]:
-    """As a replayed CUDA graph, so that Python's launches do not count against it."""
+    """As a replayed CUDA graph, so that Python's launches do not count against it, and spared the bias."""
     torch = _cuda()
     if torch is None:
         return []
-    a, b, bias = (torch.from_numpy(array).cuda() for array in (product.a, product.b, product.bias))
+    a, b = (torch.from_numpy(array).cuda() for array in (product.a, product.b))
     right = b.T if product.transposed else b
-    product.check("cuBLAS", torch.addmm(bias, a, right).cpu().numpy())
+    product.check("cuBLAS", torch.mm(a, right).cpu().numpy() + product.bias)
     graph, count = torch.cuda.CUDAGraph(), 8
     with torch.cuda.graph(graph):
         for _ in range(count):
-            torch.addmm(bias, a, right)
-    return [Contestant("cuBLAS", lambda: (graph.replay(), a, b, bias), torch.cuda.synchronize, count)]
+            torch.mm(a, right)
+    # The closure keeps the graph's inputs alive.
+    return [Contestant("cuBLAS", lambda: (graph.replay(), a, b), torch.cuda.synchronize, count)]
 
 
 def _with_copy(contestants: list[Contestant], work_bytes: int, rounds: int) -> dict[str, list[float]]:
@@ -77,7 +78,8 @@ def _gemm_contestants(device: kernelry.Device, product: Product, copies: int) ->
         [[product.a], [product.b] * copies, [product.bias]],
         product.attrs,
         product.rows,
-        lambda y: check(ort_peer.NAME, product.name, y, product.expected, product.tolerance),
+        lambda y: product.check_rows(ort_peer.NAME, y),
+        count=24 if product.flops < 2e10 else 4,
     )
     return [Contestant("kernelry", call, device.synchronize), peer]
 
@@ -85,7 +87,12 @@ def _gemm_contestants(device: kernelry.Device, product: Product, copies: int) ->
 def gemm(device: kernelry.Device, rounds: int) -> Iterator[Row]:
     for dtype, shape, transposed in itertools.product(DTYPES, SHAPES + ODD_SHAPES + UNTUNED_SHAPES, (False, True)):
         product = Product(shape, transposed, dtype)
-        seconds = alternate(_gemm_contestants(device, product, 1) + _cublas(product), rounds, 0.03, on_cpu=False)
+        ours_and_peer, cublas = _gemm_contestants(device, product, 1), _cublas(product)
+        # Tensor cores draw so much power that the card slows down for whoever comes next, so they go last.
+        groups = [ours_and_peer + cublas] if dtype == "float32" else [ours_and_peer, cublas]
+        seconds = {}
+        for group in groups:
+            seconds |= alternate(group, rounds, 0.03, on_cpu=False)
         yield Row(f"GPU Gemm {dtype}", product.name, product.flops / 1e12, "TFLOP/s", seconds)
 
 

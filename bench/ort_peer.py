@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from problems import Array
 from timing import Contestant
@@ -24,17 +24,32 @@ def _node(op: str, inputs: list[str], output: str, attrs: dict[str, Any]) -> onn
     return helper.make_node(name, inputs, [output], name=output, domain=domain.removeprefix("ai.onnx"), **attrs)
 
 
-def _model(nodes: list[onnx.NodeProto], inputs: dict[str, Array], constants: dict[str, Array], like: Array) -> bytes:
+def _external(name: str, array: Array) -> onnx.TensorProto:
+    """A constant whose data is handed over in memory, since large ones are slow to serialize."""
+    element = helper.np_dtype_to_tensor_dtype(array.dtype)
+    tensor = onnx.TensorProto(name=name, dims=array.shape, data_type=element, data_location=onnx.TensorProto.EXTERNAL)
+    tensor.external_data.add(key="location", value="memory")
+    return tensor
+
+
+def _session(
+    nodes: list[onnx.NodeProto], inputs: dict[str, Array], constants: dict[str, Array], options: ort.SessionOptions
+) -> ort.InferenceSession:
+    like = next(iter({**inputs, **constants}.values()))
     element = helper.np_dtype_to_tensor_dtype(like.dtype)
     graph = helper.make_graph(
         nodes,
         "bench",
         [helper.make_tensor_value_info(name, element, array.shape) for name, array in inputs.items()],
         [helper.make_tensor_value_info("y", element, None)],
-        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+        [_external(name, array) for name, array in constants.items()],
     )
     opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString())
+    values = [ort.OrtValue.ortvalue_from_numpy(array) for array in constants.values()]
+    if values:
+        options.add_external_initializers(list(constants), values)
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+    return ort.InferenceSession(model.SerializeToString(), options)
 
 
 def cpu_session(
@@ -42,8 +57,7 @@ def cpu_session(
 ) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
-    model = _model([_node(op, [*inputs, *constants], "y", attrs)], inputs, constants, next(iter(inputs.values())))
-    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return _session([_node(op, [*inputs, *constants], "y", attrs)], inputs, constants, options)
 
 
 def bound(session: ort.InferenceSession, inputs: dict[str, Array], y: Array) -> Contestant:
@@ -67,13 +81,17 @@ def _webgpu_device() -> Any:
 
 
 def on_webgpu(
-    op: str, inputs: list[list[Array]], attrs: dict[str, Any], rows: Array, check: Callable[[Array], None]
+    op: str,
+    inputs: list[list[Array]],
+    attrs: dict[str, Any],
+    rows: Array,
+    check: Callable[[Array], None],
+    count: int = 24,
 ) -> Contestant:
-    """Back-to-back nodes whose inputs live on the GPU; each input rotates through its list of arrays.
+    """`count` back-to-back nodes whose inputs live on the GPU; each input rotates through its list of arrays.
 
     The graph is captured and its output stays on the GPU too. It is a few `rows` of the last result, for `check`.
     """
-    count = 24
     constants = {f"x{i}_{j}": array for i, copies in enumerate(inputs) for j, array in enumerate(copies)}
     nodes = [
         _node(op, [f"x{i}_{n % len(copies)}" for i, copies in enumerate(inputs)], f"timed{n}", attrs)
@@ -87,7 +105,7 @@ def on_webgpu(
     settings = {"enableGraphCapture": "1", "validationMode": "disabled", "enableRobustness": "0"}
     options.add_provider_for_devices([_webgpu_device()], settings)
     like = inputs[0][0]
-    session = ort.InferenceSession(_model(nodes, {}, {**constants, "rows": rows.astype(np.int32)}, like), options)
+    session = _session(nodes, {}, {**constants, "rows": rows.astype(np.int32)}, options)
     memory = _webgpu_device().memory_info(ort.OrtDeviceMemoryType.DEFAULT)
     y = ort.OrtValue.ortvalue_from_shape_and_type([len(rows), inputs[-1][0].shape[-1]], like.dtype, memory_info=memory)
     binding = session.io_binding()

@@ -45,13 +45,18 @@ class Product:
         self.name = f"{m}×{k}×{n}" + (" transB" if self.transposed else "")
         # The first, the last, and some between: every tile takes the same code, but the edges differ.
         self.rows = np.unique(np.linspace(0, m - 1, 24).astype(np.int64))
+        self._columns = np.unique(np.linspace(0, n - 1, 509).astype(np.int64))
         a = self.a[self.rows].astype(np.float64)
-        b = (self.b.T if self.transposed else self.b).astype(np.float64)
-        self.expected = a @ b + self.bias
-        self.tolerance = (math.sqrt(k) + 4) * 2.0**-23 * (np.abs(a) @ np.abs(b) + np.abs(self.bias))
+        b = (self.b.T if self.transposed else self.b)[:, self._columns].astype(np.float64)
+        bias = self.bias[self._columns]
+        self._expected = a @ b + bias
+        self._tolerance = (math.sqrt(k) + 4) * 2.0**-23 * (np.abs(a) @ np.abs(b) + np.abs(bias))
 
     def check(self, name: str, y: Array) -> None:
-        check(name, self.name, y[self.rows], self.expected, self.tolerance)
+        self.check_rows(name, y[self.rows])
+
+    def check_rows(self, name: str, rows: Array) -> None:
+        check(name, self.name, rows[:, self._columns], self._expected, self._tolerance)
 
 
 ELEMENTWISE: dict[str, Callable[..., Array]] = {

@@ -43,7 +43,10 @@ def main() -> None:
     if best.kind != "webgpu":
         print("There is no hardware GPU, so the GPU suites run only if --suites names them.")
 
-    names = [f"{cpu.info['name']} ({os.cpu_count()} CPUs, {cpu.info['isa']})", f"ONNX Runtime {onnxruntime.__version__}"]
+    names = [
+        f"{cpu.info['name']} ({os.cpu_count()} CPUs, {cpu.info['isa']})",
+        f"ONNX Runtime {onnxruntime.__version__}",
+    ]
     if GPU_SUITES.keys() & set(options.suites):
         names.insert(0, kernelry.Device.shared("webgpu").info["name"])
     title = ", ".join(names)
@@ -51,7 +54,12 @@ def main() -> None:
     rows = []
     for row in _rows(options.suites, options.threads, options.rounds):
         rows.append(row)
-        print(f"{row.suite}: {row.case}:", *(f"{name} {row.rate(name):.3g}," for name in row.seconds), row.unit)
+        print(
+            f"{row.suite}: {row.case}:",
+            *(f"{name} {row.rate(name):.3g}," for name in row.seconds),
+            row.unit,
+            flush=True,
+        )
         # After each row, so that a run that is cut short loses nothing.
         saved = {"machine": title, "rows": [dataclasses.asdict(each) for each in rows]}
         (options.out / "results.json").write_text(json.dumps(saved))

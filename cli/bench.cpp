@@ -23,7 +23,9 @@ int bench_command(const Options& options) {
   for (const std::string& name : options.ops.empty() ? list_kernels() : options.ops) {
     const Kernel kernel = get_kernel(name, device);
     for (const harness::Case& one : harness::load_cases(kernel.package(), "bench.json")) {
-      if (!applies_to(one, device) || one.name.find(options.filter) == std::string::npos || !takes(kernel, one, options.variant)) continue;
+      if (!applies_to(one, device) || one.name.find(options.filter) == std::string::npos ||
+          !takes(kernel, one, options.variant))
+        continue;
       show_progress(formatted("{} {}", kernel.name(), one.name));
       const harness::Measurement measured = harness::measure(kernel, one, options.variant, options.seconds);
       show_progress("");
@@ -37,8 +39,8 @@ int bench_command(const Options& options) {
                                 {"gigabytesPerSecond", gigabytes},
                                 {"gigaflopsPerSecond", gigaflops > 0 ? Value(gigaflops) : Value(nullptr)}});
       if (options.json) continue;
-      std::cout << formatted("{:24} {:34} {:15} {:10.1f} µs ±{:2.0f}% {:8.1f} GB/s", kernel.name(), one.name, measured.variant,
-                             measured.seconds * 1e6, measured.spread * 100, gigabytes)
+      std::cout << formatted("{:24} {:34} {:15} {:10.1f} µs ±{:2.0f}% {:8.1f} GB/s", kernel.name(), one.name,
+                             measured.variant, measured.seconds * 1e6, measured.spread * 100, gigabytes)
                 << (gigaflops > 0 ? formatted(" {:9.1f} GFLOP/s", gigaflops) : "") << std::endl;
     }
   }

@@ -29,7 +29,9 @@ Dict assignments(const std::vector<std::string>& texts) {
 Tensor seeded_tensor(const std::string& key, const std::string& text) {
   const size_t bracket = text.find('[');
   return in_context(key, [&] {
-    return harness::make_input(Dict{{"shape", value_of(text.substr(bracket))}}, dtype_named(text.substr(0, bracket)), key).tensor;
+    return harness::make_input(Dict{{"shape", value_of(text.substr(bracket))}}, dtype_named(text.substr(0, bracket)),
+                               key)
+        .tensor;
   });
 }
 
@@ -60,7 +62,8 @@ void CommandCall::add_input(const std::string& text) {
   const auto [key, rest] = split_assignment(text);
   if (key.empty()) {
     if (!rest.ends_with(".safetensors")) throw UsageError(formatted("expected KEY=FILE, but got '{}'", text));
-    for (const auto& [name, tensor] : formats::read_tensors(rest)) arguments.push_back({keys_.emplace_back(name), tensor});
+    for (const auto& [name, tensor] : formats::read_tensors(rest))
+      arguments.push_back({keys_.emplace_back(name), tensor});
   } else if (const Value number = value_of(rest); number.is_number()) {
     arguments.push_back({keys_.emplace_back(key), number});
   } else {

@@ -18,13 +18,17 @@ void print_device(const Value& info) {
   }
   std::cout << formatted("{:8}{}\n", kind, info["name"].as_string());
   if (kind == "cpu") {
-    std::cout << formatted("        {} threads; instruction sets {}\n", info["threads"].as_int(), join(instruction_sets()));
+    std::cout << formatted("        {} threads; instruction sets {}\n", info["threads"].as_int(),
+                           join(instruction_sets()));
     return;
   }
   const Value& adapter = info["adapterInfo"];
-  std::cout << formatted("        driver {}; features {}\n", adapter["description"].as_string(), to_json(info["features"]));
-  for (const auto& [name, limit] : info["limits"].as_dict()) std::cout << formatted("        {} {}\n", name, limit.as_int());
-  if (adapter["isFallbackAdapter"].truthy()) std::cout << "        This is a GPU in software, which auto never takes.\n";
+  std::cout << formatted("        driver {}; features {}\n", adapter["description"].as_string(),
+                         to_json(info["features"]));
+  for (const auto& [name, limit] : info["limits"].as_dict())
+    std::cout << formatted("        {} {}\n", name, limit.as_int());
+  if (adapter["isFallbackAdapter"].truthy())
+    std::cout << "        This is a GPU in software, which auto never takes.\n";
 }
 
 }  // namespace

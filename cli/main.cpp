@@ -30,10 +30,12 @@ int run(int argc, char** argv) {
   int (*chosen)(const Options&) = nullptr;
   const auto add = [&](const char* name, const char* description, int (*command)(const Options&)) -> CLI::App& {
     CLI::App& sub = *app.add_subcommand(name, description)->callback([&chosen, command] { chosen = command; });
-    sub.add_option("-d,--device", options.device, "auto takes a hardware GPU if there is one")->check(CLI::IsMember({"auto", "cpu", "webgpu"}));
+    sub.add_option("-d,--device", options.device, "auto takes a hardware GPU if there is one")
+        ->check(CLI::IsMember({"auto", "cpu", "webgpu"}));
     sub.add_option("--threads", options.device_options.threads, "CPU threads")->check(CLI::Range(1, 1024));
     sub.add_option("--isa", options.device_options.isa, "The CPU's instruction set; see `devices`");
-    sub.add_option("--limits", options.device_options.limits, "default asks WebGPU for no more than a plain browser gives")
+    sub.add_option("--limits", options.device_options.limits,
+                   "default asks WebGPU for no more than a plain browser gives")
         ->check(CLI::IsMember({"adapter", "default"}));
     sub.add_flag("--json", options.json, "Print JSON");
     return sub;
@@ -43,9 +45,13 @@ int run(int argc, char** argv) {
   add("show", "Print an operator's card", show_command).add_option("operator", options.op)->required();
   CLI::App& run = add("run", "Run an operator", run_command);
   add_call_options(run, options);
-  run.add_option("-o,--output", options.outputs, "FILE or KEY=FILE; without it the results are printed")->allow_extra_args(false);
-  add_call_options(add("explain", "Show a call's variant, why not the others, and its shaders", explain_command), options);
-  add_case_options(add("test", "Run test.json with every variant; by default on all devices and instruction sets", test_command), options);
+  run.add_option("-o,--output", options.outputs, "FILE or KEY=FILE; without it the results are printed")
+      ->allow_extra_args(false);
+  add_call_options(add("explain", "Show a call's variant, why not the others, and its shaders", explain_command),
+                   options);
+  add_case_options(
+      add("test", "Run test.json with every variant; by default on all devices and instruction sets", test_command),
+      options);
   CLI::App& bench = add("bench", "Time the cases of bench.json", bench_command);
   add_case_options(bench, options);
   bench.add_option("--variant", options.variant, "Force this variant");

@@ -60,14 +60,16 @@ int explain_command(const Options& options) {
     std::cout << to_json(explanation) << '\n';
     return 0;
   }
-  std::cout << formatted("{} on {} takes the variant {}\n", kernel.name(), kernel.device().kind(), explanation["variant"].as_string());
-  for (const auto& [id, reason] : explanation["passedOver"].as_dict()) std::cout << formatted("  not {}: {}\n", id, reason.as_string());
+  std::cout << formatted("{} on {} takes the variant {}\n", kernel.name(), kernel.device().kind(),
+                         explanation["variant"].as_string());
+  for (const auto& [id, reason] : explanation["passedOver"].as_dict())
+    std::cout << formatted("  not {}: {}\n", id, reason.as_string());
   for (const auto& [key, output] : explanation["outputs"].as_dict()) {
     std::cout << formatted("{}: {} {}\n", key, output["dtype"].as_string(), to_json(output["shape"]));
   }
   for (const Value& dispatch : explanation["dispatches"].as_list()) {
-    std::cout << formatted("\n// Pass {}, workgroups {}\n{}\n", dispatch["id"].as_string(), to_json(dispatch["workgroups"]),
-                           dispatch["wgsl"].as_string());
+    std::cout << formatted("\n// Pass {}, workgroups {}\n{}\n", dispatch["id"].as_string(),
+                           to_json(dispatch["workgroups"]), dispatch["wgsl"].as_string());
   }
   return 0;
 }

@@ -45,7 +45,8 @@ int test_command(const Options& options) {
       const size_t before = results.size();
       const size_t failed_before = failed;
       harness::test_kernel(Kernel(package, target.device), options.filter, [&](const harness::Outcome& outcome) {
-        const std::string label = formatted("{} on {}: {} {}", package->name, target.label, outcome.name, outcome.variant);
+        const std::string label =
+            formatted("{} on {}: {} {}", package->name, target.label, outcome.name, outcome.variant);
         show_progress(outcome.failure.empty() ? label : "");
         results.emplace_back(Dict{{"operator", package->name},
                                   {"device", target.label},
@@ -58,12 +59,13 @@ int test_command(const Options& options) {
       });
       show_progress("");
       if (options.json || results.size() == before) continue;
-      std::cout << formatted("{:4} {:26} {:12} {} checks", failed > failed_before ? "FAIL" : "ok", package->name, target.label,
-                             results.size() - before)
+      std::cout << formatted("{:4} {:26} {:12} {} checks", failed > failed_before ? "FAIL" : "ok", package->name,
+                             target.label, results.size() - before)
                 << std::endl;
     }
   }
-  if (results.empty()) fail("no case was run{}", options.filter.empty() ? "" : formatted(": none is called '{}'", options.filter));
+  if (results.empty())
+    fail("no case was run{}", options.filter.empty() ? "" : formatted(": none is called '{}'", options.filter));
   const size_t passed = results.size() - failed;
   std::cout << (options.json ? to_json(Dict{{"passed", passed}, {"failed", failed}, {"results", results}})
                              : formatted("{} passed, {} failed", passed, failed))

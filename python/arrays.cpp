@@ -88,7 +88,8 @@ bool BorrowedArray::try_dlpack(nb::handle object, bool writable) {
   nb::ndarray<> mutable_probe;
   if (!nb::try_cast(object, capsule_, false) || capsule_.device_type() != nb::device::cpu::value) return false;
   if (writable && !nb::try_cast(object, mutable_probe, false)) return false;
-  const auto* type = std::ranges::find(kCodes, capsule_.dtype(), [](const TypeCode& code) { return dlpack_type(code.dtype); });
+  const auto* type =
+      std::ranges::find(kCodes, capsule_.dtype(), [](const TypeCode& code) { return dlpack_type(code.dtype); });
   if (type == kCodes.end()) return false;
   view_ = View(capsule_.data(), Layout(type->dtype, Shape({capsule_.shape_ptr(), capsule_.ndim()}),
                                        Strides({capsule_.stride_ptr(), capsule_.ndim()})));

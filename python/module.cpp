@@ -42,8 +42,8 @@ struct PythonCall {
     if (nb::isinstance<Tensor>(object)) {
       arguments.push_back({key, nb::cast<const Tensor&>(object)});
       on_device = true;
-    } else if (PyFloat_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) || nb::isinstance<nb::str>(object) ||
-               package.manifest["args"][key].is_defined()) {
+    } else if (PyFloat_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) ||
+               nb::isinstance<nb::str>(object) || package.manifest["args"][key].is_defined()) {
       arguments.push_back({key, to_value(object, key)});
     } else {
       arguments.push_back({key, arrays.emplace_front(object, key, false).view()});
@@ -86,7 +86,8 @@ void call(const Kernel& kernel, const nb::dict& results, const nb::dict& inputs,
   }
 }
 
-nb::object explain(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant, nb::handle tunables) {
+nb::object explain(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant,
+                   nb::handle tunables) {
   const PythonCall call(kernel, inputs, attrs, variant, tunables, nb::none());
   return to_python(kernel.explain(call.arguments, call.options));
 }
@@ -105,7 +106,8 @@ nb::object copy_to_numpy(const Tensor& tensor) {
 // For comparing the template language with Jinja2's.
 std::string render(const std::string& name, nb::handle files, nb::handle names) {
   std::map<std::string, jinja::Template> templates;
-  for (const auto& [file, text] : to_dict(files, "files")) templates[file] = jinja::parse_template(file, text.as_string());
+  for (const auto& [file, text] : to_dict(files, "files"))
+    templates[file] = jinja::parse_template(file, text.as_string());
   const jinja::Loader loader = [&](const std::string& file) -> const jinja::Template& {
     if (!templates.contains(file)) fail("there is no file {}", file);
     return templates.at(file);
@@ -121,37 +123,42 @@ void define_tensor(nb::module_& module) {
       .def("numpy", copy_to_numpy, "A copy on the host. Waits for the device.")
       .def("__array__", [](const Tensor& self, const nb::args&, const nb::kwargs&) { return copy_to_numpy(self); })
       .def("__repr__", [](const Tensor& self) {
-        return formatted("<kernelry.Tensor {} {} on {}>", name_of(self.dtype()), to_string(self.shape()), self.on_host() ? "cpu" : "webgpu");
+        return formatted("<kernelry.Tensor {} {} on {}>", name_of(self.dtype()), to_string(self.shape()),
+                         self.on_host() ? "cpu" : "webgpu");
       });
 }
 
 void define_device(nb::module_& module) {
   nb::class_<Device>(module, "Device")
-      .def("__init__",
-           [](Device* self, nb::handle kind, int threads, nb::handle isa, nb::handle limits) {
-             new (self) Device(text_of(kind, "the device"),
-                               {threads, std::string(text_of(isa, "isa")), std::string(text_of(limits, "limits"))});
-           },
-           nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none())
-      .def_static("shared", [](nb::handle kind) { return Device::shared(text_of(kind, "the device")); }, nb::arg().none())
+      .def(
+          "__init__",
+          [](Device* self, nb::handle kind, int threads, nb::handle isa, nb::handle limits) {
+            new (self) Device(text_of(kind, "the device"),
+                              {threads, std::string(text_of(isa, "isa")), std::string(text_of(limits, "limits"))});
+          },
+          nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def_static(
+          "shared", [](nb::handle kind) { return Device::shared(text_of(kind, "the device")); }, nb::arg().none())
       .def("info", [](const Device& self) { return to_python(self.info()); })
       .def("synchronize", &Device::synchronize, nb::call_guard<nb::gil_scoped_release>())
-      .def("tensor",
-           [](const Device& self, nb::handle object) {
-             const BorrowedArray array(object, "the array", false);
-             return without_gil([&] { return self.tensor(array.view()); });
-           },
-           nb::arg().none());
+      .def(
+          "tensor",
+          [](const Device& self, nb::handle object) {
+            const BorrowedArray array(object, "the array", false);
+            return without_gil([&] { return self.tensor(array.view()); });
+          },
+          nb::arg().none());
 }
 
 void define_kernel(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<Kernel>(module, "Kernel")
-      .def("__init__",
-           [](Kernel* self, nb::handle name, const Device& device, int version) {
-             new (self) Kernel(get_kernel(text_of(name, "the operator's name"), device, version));
-           },
-           any, nb::arg(), nb::arg())
+      .def(
+          "__init__",
+          [](Kernel* self, nb::handle name, const Device& device, int version) {
+            new (self) Kernel(get_kernel(text_of(name, "the operator's name"), device, version));
+          },
+          any, nb::arg(), nb::arg())
       .def("call", call, nb::arg(), nb::arg(), any, any, any, any)
       .def("explain", explain, nb::arg(), any, any, any)
       .def("output_key", output_key)

@@ -64,7 +64,9 @@ Blocking choose_blocking(const Problem& problem, const TileShape& tile, int thre
 
 Range part_of(int64_t size, int64_t unit, int64_t parts, int64_t index) {
   const int64_t units = ceil_div(size, unit);
-  const auto start = [&](int64_t part) { return std::min((units / parts * part + std::min(part, units % parts)) * unit, size); };
+  const auto start = [&](int64_t part) {
+    return std::min((units / parts * part + std::min(part, units % parts)) * unit, size);
+  };
   return {start(index), start(index + 1) - start(index)};
 }
 

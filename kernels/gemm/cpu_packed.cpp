@@ -37,7 +37,8 @@ class Task {
         columns_(gemm::part_of(p_.n, kWidth, blocking.column_tasks, index / blocking.row_tasks)) {
     const int64_t a_size = rows_.count * kPitchA<T>;
     const int64_t b_size = packed_b == nullptr ? blocking.depth * blocking.block_columns : 0;
-    const int64_t sums_size = !kSumsInOutput && p_.k > blocking.depth ? rows_.count * round_up(columns_.count, kWidth) : 0;
+    const int64_t sums_size =
+        !kSumsInOutput && p_.k > blocking.depth ? rows_.count * round_up(columns_.count, kWidth) : 0;
     a_ = static_cast<T*>(context.scratch((a_size + b_size + sums_size) * sizeof(T)));
     b_ = a_ + a_size;
     sums_ = b_ + b_size;

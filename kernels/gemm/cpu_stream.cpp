@@ -19,8 +19,8 @@ namespace {
 
 using gemm::Range;
 
-constexpr int64_t kGroupRows = 8;     // of the output, that share one pass over B
-constexpr int64_t kRun = 2048;        // of k, for which those rows of A are widened at a time
+constexpr int64_t kGroupRows = 8;      // of the output, that share one pass over B
+constexpr int64_t kRun = 2048;         // of k, for which those rows of A are widened at a time
 constexpr int64_t kMaxColumns = 4096;  // of a task
 constexpr int64_t kMaxParts = 16;
 constexpr int64_t kPitch = kRun + 16;
@@ -59,7 +59,8 @@ HWY_NOINLINE void add_rows(const Group<T> group, int64_t k, const S* b, int64_t 
 
 // Adds the dot products of kRows rows of A and kColumns columns of B, which is contiguous along k.
 template <int kRows, int kColumns, class S, class T>
-HWY_NOINLINE void add_dots(const Group<T>& group, int64_t row, int64_t column, const S* b, int64_t pitch, int64_t depth) {
+HWY_NOINLINE void add_dots(const Group<T>& group, int64_t row, int64_t column, const S* b, int64_t pitch,
+                           int64_t depth) {
   const hn::ScalableTag<T> d;
   const T* a = group.a + row * kPitch;
   hn::Vec<decltype(d)> dots[kRows][kColumns];
@@ -70,13 +71,15 @@ HWY_NOINLINE void add_dots(const Group<T>& group, int64_t row, int64_t column, c
   for (int64_t k = 0; k < whole; k += kLanes<T>) {
     KERNELRY_UNROLLED for (int j = 0; j < kColumns; ++j) {
       const auto values = load_wide(d, b + j * pitch + k);
-      KERNELRY_UNROLLED for (int i = 0; i < kRows; ++i) dots[i][j] = hn::MulAdd(hn::Load(d, a + i * kPitch + k), values, dots[i][j]);
+      KERNELRY_UNROLLED for (int i = 0; i < kRows; ++i) dots[i][j] =
+          hn::MulAdd(hn::Load(d, a + i * kPitch + k), values, dots[i][j]);
     }
   }
   KERNELRY_UNROLLED for (int i = 0; i < kRows; ++i) {
     KERNELRY_UNROLLED for (int j = 0; j < kColumns; ++j) {
       T dot = hn::GetLane(hn::SumOfLanes(d, dots[i][j]));
-      for (int64_t k = whole; k < depth; ++k) dot += a[i * kPitch + k] * hn::GetLane(load_wide(hn::CappedTag<T, 1>(), b + j * pitch + k));
+      for (int64_t k = whole; k < depth; ++k)
+        dot += a[i * kPitch + k] * hn::GetLane(load_wide(hn::CappedTag<T, 1>(), b + j * pitch + k));
       group.sums[(row + i) * group.sums_pitch + column + j] += dot;
     }
   }
@@ -103,7 +106,8 @@ class StreamGemm final : public CpuKernel {
     parts_ = along_k_ ? 1 : std::clamp<int64_t>(p_.k / 256, 1, kMaxParts);
     // Several tasks for each thread even out their speeds, but less than some 4 µs of work does not pay for one.
     const double work = static_cast<double>(p_.n) * static_cast<double>(p_.k + 1) * static_cast<double>(p_.m + 1);
-    const auto tasks = static_cast<int64_t>(std::clamp(work / 65536, 1.0, info.threads == 1 ? 1.0 : 8.0 * info.threads));
+    const auto tasks =
+        static_cast<int64_t>(std::clamp(work / 65536, 1.0, info.threads == 1 ? 1.0 : 8.0 * info.threads));
     ranges_ = std::min(std::max(ceil_div(p_.n, kMaxColumns), tasks / parts_), ceil_div(p_.n, kUnit));
     parallel_ = tasks > 1;
   }
@@ -140,7 +144,8 @@ class StreamGemm final : public CpuKernel {
     for (int64_t task = 0; task < count; ++task) work(task);
   }
 
-  void multiply(const Operands<S>& operands, Group<T> group, Range rows, Range columns, Range part, CpuContext& context) const {
+  void multiply(const Operands<S>& operands, Group<T> group, Range rows, Range columns, Range part,
+                CpuContext& context) const {
     T* a = static_cast<T*>(context.scratch(rows.count * kPitch * sizeof(T)));
     group.a = a;
     for (int64_t i = 0; i < rows.count; ++i) std::fill_n(group.sums + i * group.sums_pitch, columns.count, T{0});

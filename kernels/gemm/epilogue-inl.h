@@ -44,7 +44,8 @@ template <class T>
 HWY_INLINE void add_to(T* sums, const T* more, int64_t count) {
   const hn::ScalableTag<T> d;
   int64_t i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>) hn::StoreU(hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, more + i)), d, sums + i);
+  for (; i + kLanes<T> <= count; i += kLanes<T>)
+    hn::StoreU(hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, more + i)), d, sums + i);
   for (; i < count; ++i) sums[i] += more[i];
 }
 
@@ -75,7 +76,8 @@ void finish_row(const gemm::Problem& problem, const Operands<S>& operands, int64
     }
     finish_vector(hn::ScalableTag<T>(), problem, sums + i, bias, y + i);
   }
-  for (; i < count; ++i) finish_vector(hn::CappedTag<T, 1>(), problem, sums + i, c != nullptr ? c + i * step : nullptr, y + i);
+  for (; i < count; ++i)
+    finish_vector(hn::CappedTag<T, 1>(), problem, sums + i, c != nullptr ? c + i * step : nullptr, y + i);
 }
 
 }  // namespace kernelry::HWY_NAMESPACE

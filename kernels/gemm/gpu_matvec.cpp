@@ -11,7 +11,9 @@ namespace {
 // The shader adds the slices into eight.
 constexpr int64_t kMinSlices = 8;
 
-int64_t floor_power(int64_t value) { return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1)))); }
+int64_t floor_power(int64_t value) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
+}
 
 Value matvec_tile(const jinja::Arguments& arguments) {
   const Problem p = Problem::from_value(arguments[0]);
@@ -29,14 +31,16 @@ Value matvec_tile(const jinja::Arguments& arguments) {
   // Along k the slices do, and one lane gives the most workgroups.
   const int64_t lanes = tuned("lanes", along_k ? 1 : (p.n >= 96 * units ? 16 : 8));
   // Enough invocations to fill the GPU, since loads in flight are what hides the latency; but each needs some k.
-  const int64_t to_fill = along_k ? (rows <= 2 ? 256 : 128) : std::max<int64_t>(units * 4096 / std::max<int64_t>(p.n, 1), 32);
+  const int64_t to_fill =
+      along_k ? (rows <= 2 ? 256 : 128) : std::max<int64_t>(units * 4096 / std::max<int64_t>(p.n, 1), 32);
   const int64_t storage = device["limits"]["maxComputeWorkgroupStorageSize"].as_int();
   const int64_t allowed = std::min(max_threads(device), storage / (16 * rows)) / lanes;
   const int64_t slices = floor_power(tuned("slices", std::min({to_fill, allowed, std::max<int64_t>(p.k / 8, 32)})));
   if (slices < kMinSlices) fail("there must be at least {} slices", kMinSlices);
 
   // A second pass pays only when most of the GPU would stand idle for long.
-  const int64_t parts = tuned("parts", std::clamp<int64_t>(p.k * lanes / 8192, 1, std::max<int64_t>(units / (p.n / (4 * lanes) + 1), 1)));
+  const int64_t parts =
+      tuned("parts", std::clamp<int64_t>(p.k * lanes / 8192, 1, std::max<int64_t>(units / (p.n / (4 * lanes) + 1), 1)));
   const int64_t steps = p.k / parts / (4 * slices);
   const int64_t unroll = tuned("unroll", floor_power(std::min<int64_t>(steps, rows == 8 && !along_k ? 8 : 4)));
   return Dict{{"m", rows}, {"n", 4 * lanes}, {"k", 4 * slices}, {"unroll", unroll}, {"parts", parts}};

@@ -35,7 +35,8 @@ class Cutter {
         y_{p_.n, 1, 0} {
     const Value& device = arguments.scope->find("device");
     const int64_t room = binding_elements(p_.dtype, arguments[2].as_int(), device);
-    block_ = fitting_block({p_.m, p_.n, std::clamp<int64_t>(p_.k, 1, kMaxSlab)}, std::array{p_.a, p_.b, p_.c, y_}, room);
+    block_ =
+        fitting_block({p_.m, p_.n, std::clamp<int64_t>(p_.k, 1, kMaxSlab)}, std::array{p_.a, p_.b, p_.c, y_}, room);
     slabs_ = std::max<int64_t>(ceil_div(p_.k, block_[kK]), 1);
     parts_ = positive("parts");
     const int64_t float_room = binding_elements(DType::float32, arguments[2].as_int(), device);
@@ -81,7 +82,8 @@ class Cutter {
   }
 
   // The output or the bias, whose rows are read or written four columns at a time.
-  static void add_rows(Pass& pass, const std::string& name, const Value& port, const Strides& strides, const Block& block) {
+  static void add_rows(Pass& pass, const std::string& name, const Value& port, const Strides& strides,
+                       const Block& block) {
     const Window window = window_of(block.origin, block.shape, strides);
     const bool aligned = strides[kN] == 1 && strides[kM] % 4 == 0 && window.offset % 4 == 0 && block.shape[kN] % 4 == 0;
     const int64_t width = aligned ? 4 : 1;
@@ -103,7 +105,8 @@ class Cutter {
     Dict members = operand.as_dict();
     members.emplace_back("write", write);
     pass.operands.emplace_back(members);
-    pass.uniforms.insert(pass.uniforms.end(), {{"row_quads", ceil_div(block.shape[kN], 4)}, {"part_quads", part_size(block.shape) / 4}});
+    pass.uniforms.insert(pass.uniforms.end(),
+                         {{"row_quads", ceil_div(block.shape[kN], 4)}, {"part_quads", part_size(block.shape) / 4}});
   }
 
   Value product(const Block& output, int64_t slab) const {
@@ -149,7 +152,8 @@ class Cutter {
   int64_t parts_;
 };
 
-const ManifestFunction kGemmPieces("gemmPieces", [](const jinja::Arguments& arguments) { return Cutter(arguments).pieces(); });
+const ManifestFunction kGemmPieces("gemmPieces",
+                                   [](const jinja::Arguments& arguments) { return Cutter(arguments).pieces(); });
 
 }  // namespace
 }  // namespace kernelry::gemm

@@ -27,7 +27,8 @@ struct Tile {
     const int64_t thread_m = value["threadM"].as_int();
     const int64_t thread_n = value["threadN"].as_int();
     const auto divides = [](int64_t part, int64_t whole) { return whole > 0 && whole <= 1024 && whole % part == 0; };
-    if (!divides(4, thread_m) || !divides(4, thread_n) || !divides(4 * thread_m, m) || !divides(8 * thread_n, n) || !divides(4, k)) {
+    if (!divides(4, thread_m) || !divides(4, thread_n) || !divides(4 * thread_m, m) || !divides(8 * thread_n, n) ||
+        !divides(4, k)) {
       fail("the tile {} must be made of blocks of 4 by 8 invocations, each with squares of 4 by 4", to_json(value));
     }
     threads = m / thread_m * (n / thread_n);
@@ -36,7 +37,8 @@ struct Tile {
   bool fits(const Value& device) const {
     // An upper bound: each row of the shared slices is skewed by at most one vector.
     const int64_t shared_bytes = k * (m + n + 8) * 4;
-    return shared_bytes <= device["limits"]["maxComputeWorkgroupStorageSize"].as_int() && threads <= max_threads(device);
+    return shared_bytes <= device["limits"]["maxComputeWorkgroupStorageSize"].as_int() &&
+           threads <= max_threads(device);
   }
 
   // The busiest compute unit runs its workgroups in waves of `resident`. In each step they share its multipliers,

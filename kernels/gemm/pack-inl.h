@@ -18,7 +18,9 @@ struct Matrix {
   int64_t row_step;
   int64_t column_step;
 
-  Matrix from(int64_t row, int64_t column) const { return {data + row * row_step + column * column_step, row_step, column_step}; }
+  Matrix from(int64_t row, int64_t column) const {
+    return {data + row * row_step + column * column_step, row_step, column_step};
+  }
 };
 
 #if HWY_TARGET != HWY_SCALAR
@@ -53,7 +55,8 @@ void pack_rows(Matrix<S> source, int64_t rows, int64_t columns, Wide<S>* to, int
       turned_columns = columns & ~int64_t{3};
     }
     for (int64_t j = 0; j < turned_columns; j += 4) {
-      for (int64_t i = 0; i < turned_rows; i += 4) transpose_four(source.from(i, j).data, source.column_step, to + i * pitch + j, pitch);
+      for (int64_t i = 0; i < turned_rows; i += 4)
+        transpose_four(source.from(i, j).data, source.column_step, to + i * pitch + j, pitch);
     }
   }
 #endif

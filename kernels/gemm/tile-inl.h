@@ -94,7 +94,8 @@ HWY_NOINLINE void multiply_tile(const Tile<T>& tile) {
     __builtin_prefetch(upcoming, 0, 2);
     upcoming += upcoming_step;
     KERNELRY_UNROLLED for (int k = 0; k < 4; ++k) {
-      KERNELRY_UNROLLED for (int64_t j = 0; j < kVectors * kLanes<T>; j += kLine) __builtin_prefetch(b + (k + 16) * kColumns + j);
+      KERNELRY_UNROLLED for (int64_t j = 0; j < kVectors * kLanes<T>; j += kLine)
+          __builtin_prefetch(b + (k + 16) * kColumns + j);
       add_outer_product(a + k, b + k * kColumns, sums);
     }
   }

@@ -79,11 +79,13 @@ class MapKernel final : public CpuKernel {
     for (size_t port = 0; port < info.inputs.size(); ++port) {
       if (info.inputs[port]) ports_.push_back(port);
     }
-    for (const double constant : problem_.formula.constants) constants_.insert(constants_.end(), kBatch, static_cast<T>(constant));
+    for (const double constant : problem_.formula.constants)
+      constants_.insert(constants_.end(), kBatch, static_cast<T>(constant));
     for (const map::Step& step : problem_.formula.steps) loops_.push_back(loop_named<T>(step.op));
     count_ = problem_.shape.count();
     // A few tasks for each thread even out the threads' speeds.
-    task_elements_ = info.threads == 1 ? count_ : round_up(std::max(count_ / (info.threads * 4), kMinTaskElements), kBlock);
+    task_elements_ =
+        info.threads == 1 ? count_ : round_up(std::max(count_ / (info.threads * 4), kMinTaskElements), kBlock);
   }
 
   bool takes_strided(size_t /*input*/) const override { return true; }
@@ -100,7 +102,8 @@ class MapKernel final : public CpuKernel {
     const map::Formula& formula = problem_.formula;
     const size_t first_step = formula.inputs + formula.constants.size();
     const size_t blocks = formula.inputs + loops_.size();
-    T* buffers = static_cast<T*>(context.scratch(blocks * kBlock * sizeof(T) + (first_step + loops_.size()) * sizeof(Register<T>)));
+    T* buffers = static_cast<T*>(
+        context.scratch(blocks * kBlock * sizeof(T) + (first_step + loops_.size()) * sizeof(Register<T>)));
     auto* registers = reinterpret_cast<Register<T>*>(buffers + blocks * kBlock);
     for (size_t i = 0; i < formula.constants.size(); ++i) registers[formula.inputs + i] = {&constants_[i * kBatch], 0};
 
@@ -133,8 +136,9 @@ class MapKernel final : public CpuKernel {
     if constexpr (kInPlace) {
       if (one_row && step == 1) return {data + offset_at(problem_.shape, strides, first), -1};
     }
-    for_each_run(problem_.shape, strides, first, count,
-                 [&](int64_t offset, int64_t done, int64_t length) HWY_ATTR { widen(data + offset, step, length, buffer + done); });
+    for_each_run(problem_.shape, strides, first, count, [&](int64_t offset, int64_t done, int64_t length) HWY_ATTR {
+      widen(data + offset, step, length, buffer + done);
+    });
     return {buffer, -1};
   }
 

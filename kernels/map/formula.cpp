@@ -84,7 +84,8 @@ class Compiler {
     }
     if (node.kind == Node::Kind::unary && node.text == "-") return add_step("mul", {emit(parts[0]), add_constant(-1)});
     const Value& op = lookup(kOperators, node.text);
-    if (node.kind != Node::Kind::binary || !op.is_defined()) fail("tensors take only + - * / and the formula functions");
+    if (node.kind != Node::Kind::binary || !op.is_defined())
+      fail("tensors take only + - * / and the formula functions");
     return add_step(op.as_string(), {emit(parts[0]), emit(parts[1])});
   }
 

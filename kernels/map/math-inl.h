@@ -52,7 +52,8 @@ HWY_INLINE Floats erf_of_number(const Floats& x) {
   // the clamp it rises past 1 by more than any rounding, so the result far out is exactly 1.
   const Floats t = min(abs(x), 4.25);
   const Floats s = t * t;
-  const Floats p = polynomial(s, 2.10825715e-6, 2.85676360e-4, 3.67402309e-3, 5.24799936e-2, 0.187899932, 1.12837911) * t;
+  const Floats p =
+      polynomial(s, 2.10825715e-6, 2.85676360e-4, 3.67402309e-3, 5.24799936e-2, 0.187899932, 1.12837911) * t;
   const Floats q = polynomial(s, 3.87317596e-5, 1.14552234e-3, 1.47850793e-2, 0.113129877, 0.499854863, 1);
   return with_sign(min(p / q, 1), x);
 }
@@ -82,7 +83,9 @@ struct Primitives {
   static HWY_INLINE B relu(const B& x, const B& /*unused*/) { return where_less(x, 0, 0, x); }
   static HWY_INLINE B erf(const B& x, const B& /*unused*/) { return keeping_nan(x, erf_of_number(x)); }
   static HWY_INLINE B tanh(const B& x, const B& /*unused*/) { return HWY_NAMESPACE::tanh(x); }
-  static HWY_INLINE B sigmoid(const B& x, const B& /*unused*/) { return keeping_nan(x, B(1) / one_plus_exp2(x * -kLog2e)); }
+  static HWY_INLINE B sigmoid(const B& x, const B& /*unused*/) {
+    return keeping_nan(x, B(1) / one_plus_exp2(x * -kLog2e));
+  }
   static HWY_INLINE B swish(const B& x, const B& alpha) { return x / one_plus_exp2(x * (alpha * -kLog2e)); }
 
   // Halving is exact, so this rounds just as 0.5·x·(1 + erf(x·√½)) does when it is spelled out.

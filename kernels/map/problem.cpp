@@ -15,7 +15,8 @@ Shape output_shape(const List& inputs) {
     const Shape own = input["shape"].as_shape();
     seen.push_back(formatted("{} is {}", input["key"].as_string(), to_string(own)));
     const std::optional<Shape> common = broadcast_shapes(shape, own);
-    if (!common) refuse("{}, which do not broadcast: from the last axis, sizes must be equal or 1", join(seen, " and "));
+    if (!common)
+      refuse("{}, which do not broadcast: from the last axis, sizes must be equal or 1", join(seen, " and "));
     shape = *common;
   }
   try {
@@ -50,7 +51,8 @@ const ManifestFunction kMapProblem("mapProblem", map_problem);
 }  // namespace
 
 Problem Problem::from_value(const Value& value) {
-  Problem problem{dtype_named(value["dtype"].as_string()), value["shape"].as_shape(), {}, Formula::from_value(value["formula"])};
+  Problem problem{
+      dtype_named(value["dtype"].as_string()), value["shape"].as_shape(), {}, Formula::from_value(value["formula"])};
   for (const Value& strides : value["strides"].as_list()) problem.strides.push_back(strides.as_shape());
   return problem;
 }

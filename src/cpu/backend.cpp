@@ -14,7 +14,8 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 int thread_count(int asked) {
-  if (asked < 0 || asked > kMaxThreads) fail("threads is {}, but must be 1 to {}, or 0 for all CPUs", asked, kMaxThreads);
+  if (asked < 0 || asked > kMaxThreads)
+    fail("threads is {}, but must be 1 to {}, or 0 for all CPUs", asked, kMaxThreads);
   return asked == 0 ? available_cpus() : asked;
 }
 

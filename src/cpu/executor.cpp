@@ -18,8 +18,10 @@ class Context final : public CpuContext {
     return buffer.data();
   }
 
-  const void* packed(size_t input, std::string_view key, size_t bytes, const std::function<void(void*)>& fill) override {
-    const Tensor* tensor = input < inputs_.size() && inputs_[input] != nullptr ? std::get_if<Tensor>(&inputs_[input]->value) : nullptr;
+  const void* packed(size_t input, std::string_view key, size_t bytes,
+                     const std::function<void(void*)>& fill) override {
+    const Tensor* tensor =
+        input < inputs_.size() && inputs_[input] != nullptr ? std::get_if<Tensor>(&inputs_[input]->value) : nullptr;
     if (tensor == nullptr) return nullptr;
     return host_storage(*tensor)->packed(std::to_string(tensor->offset()).append(key), bytes, fill);
   }
@@ -99,7 +101,8 @@ class CpuExecutable final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(const Request& request, const Choice& choice, ThreadPool& pool, int64_t isa) {
+std::unique_ptr<Executable> make_executable(const Request& request, const Choice& choice, ThreadPool& pool,
+                                            int64_t isa) {
   return std::make_unique<CpuExecutable>(request, choice, pool, isa);
 }
 

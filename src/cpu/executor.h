@@ -6,6 +6,7 @@
 
 namespace kernelry::cpu {
 
-std::unique_ptr<Executable> make_executable(const Request& request, const Choice& choice, ThreadPool& pool, int64_t isa);
+std::unique_ptr<Executable> make_executable(const Request& request, const Choice& choice, ThreadPool& pool,
+                                            int64_t isa);
 
 }  // namespace kernelry::cpu

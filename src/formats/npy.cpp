@@ -21,7 +21,8 @@ const Dict& type_codes() {
 
 DType dtype_of_code(const Value& description) {
   for (const auto& [name, code] : type_codes()) {
-    if (description.is(Value::Kind::string) && description.as_string().size() == 3 && code == description.as_string().substr(1)) {
+    if (description.is(Value::Kind::string) && description.as_string().size() == 3 &&
+        code == description.as_string().substr(1)) {
       return dtype_named(name);
     }
   }
@@ -54,7 +55,8 @@ Tensor parse_npy(std::string_view bytes) {
   const Tensor tensor = tensor_from_bytes(dtype, shape, bytes.substr(start + length));
   if (header["descr"].as_string()[0] == '>') {
     char* element = static_cast<char*>(writable(tensor).data);
-    for (int64_t i = shape.count(); i > 0; --i, element += size_of(dtype)) std::reverse(element, element + size_of(dtype));
+    for (int64_t i = shape.count(); i > 0; --i, element += size_of(dtype))
+      std::reverse(element, element + size_of(dtype));
   }
   if (!header["fortran_order"].truthy()) return tensor;
   return {tensor.storage(), Layout(dtype, shape, reversed(dense_strides(reversed(shape))))};
@@ -65,7 +67,8 @@ std::string encode_npy(const Tensor& tensor) {
   if (!code.is_defined()) fail(".npy cannot hold {}; .safetensors and .pb can", name_of(tensor.dtype()));
   std::string sizes;
   for (const int64_t size : tensor.shape()) sizes += formatted("{}, ", size);
-  std::string header = formatted("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", code.as_string(), sizes);
+  std::string header =
+      formatted("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}), }}", code.as_string(), sizes);
   header.resize(round_up(std::ssize(header) + 11, 64) - 11, ' ');  // the data starts aligned
   header += '\n';
   const std::string prefix{1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};

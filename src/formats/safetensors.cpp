@@ -9,9 +9,10 @@ namespace kernelry::formats {
 namespace {
 
 const Dict& type_codes() {
-  static const Dict kCodes{{"float32", "F32"}, {"float16", "F16"}, {"bfloat16", "BF16"}, {"float64", "F64"}, {"bool", "BOOL"},
-                           {"int8", "I8"},     {"int16", "I16"},   {"int32", "I32"},     {"int64", "I64"},   {"uint8", "U8"},
-                           {"uint16", "U16"},  {"uint32", "U32"},  {"uint64", "U64"}};
+  static const Dict kCodes{{"float32", "F32"}, {"float16", "F16"}, {"bfloat16", "BF16"}, {"float64", "F64"},
+                           {"bool", "BOOL"},   {"int8", "I8"},     {"int16", "I16"},     {"int32", "I32"},
+                           {"int64", "I64"},   {"uint8", "U8"},    {"uint16", "U16"},    {"uint32", "U32"},
+                           {"uint64", "U64"}};
   return kCodes;
 }
 
@@ -22,7 +23,8 @@ Tensor tensor_at(const Value& entry, std::string_view data) {
   if (range.rank() != 2 || range[0] < 0 || range[0] > range[1] || range[1] > std::ssize(data)) {
     fail("its bytes {} lie outside the file's {}", to_string(range), data.size());
   }
-  return tensor_from_bytes(dtype_named(type->first), entry["shape"].as_shape(), data.substr(range[0], range[1] - range[0]));
+  return tensor_from_bytes(dtype_named(type->first), entry["shape"].as_shape(),
+                           data.substr(range[0], range[1] - range[0]));
 }
 
 }  // namespace
@@ -35,9 +37,12 @@ std::vector<NamedTensor> parse_safetensors(std::string_view bytes, std::string_v
   std::vector<NamedTensor> tensors;
   for (const auto& entry : header.as_dict()) {
     if (entry.first == "__metadata__" || (!name.empty() && entry.first != name)) continue;
-    tensors.push_back({entry.first, in_context(entry.first, [&] { return tensor_at(entry.second, bytes.substr(sizeof(length) + length)); })});
+    tensors.push_back({entry.first, in_context(entry.first, [&] {
+                         return tensor_at(entry.second, bytes.substr(sizeof(length) + length));
+                       })});
   }
-  if (!name.empty() && tensors.empty()) fail("it has no tensor '{}'{}", name, suggestion(name, keys_of(header.as_dict())));
+  if (!name.empty() && tensors.empty())
+    fail("it has no tensor '{}'{}", name, suggestion(name, keys_of(header.as_dict())));
   return tensors;
 }
 

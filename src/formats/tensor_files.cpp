@@ -12,7 +12,9 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "the formats' bytes are used as they are");
 
-bool has_extension(const std::string& path, std::string_view extension) { return lower_case(path).ends_with(extension); }
+bool has_extension(const std::string& path, std::string_view extension) {
+  return lower_case(path).ends_with(extension);
+}
 
 }  // namespace
 

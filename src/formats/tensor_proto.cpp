@@ -10,7 +10,18 @@ namespace {
 
 using protozero::pbf_wire_type;
 
-enum Field : uint8_t { kDims = 1, kType = 2, kFloats = 4, kInt32s = 5, kInt64s = 7, kName = 8, kRaw = 9, kDoubles = 10, kUint64s = 11, kExternal = 13 };
+enum Field : uint8_t {
+  kDims = 1,
+  kType = 2,
+  kFloats = 4,
+  kInt32s = 5,
+  kInt64s = 7,
+  kName = 8,
+  kRaw = 9,
+  kDoubles = 10,
+  kUint64s = 11,
+  kExternal = 13
+};
 
 struct Fields {
   std::vector<int64_t> dims;
@@ -68,7 +79,8 @@ NamedTensor parse_tensor_proto(std::string_view bytes) {
   }
   if (fields.type.size() != 1 || fields.type[0] < 0 || fields.type[0] > UINT8_MAX) fail("this is not an ONNX tensor");
   const auto dtype = static_cast<DType>(fields.type[0]);
-  for (const int64_t& value : fields.integers) fields.bytes.append(reinterpret_cast<const char*>(&value), size_of(dtype));
+  for (const int64_t& value : fields.integers)
+    fields.bytes.append(reinterpret_cast<const char*>(&value), size_of(dtype));
   return {fields.name, tensor_from_bytes(dtype, Shape(fields.dims), fields.bytes)};
 }
 

@@ -25,9 +25,11 @@ Measurement measure(const Kernel& kernel, const Case& one, const std::string& va
     result.bytes += static_cast<double>(bytes_of(input.dtype(), input.shape().count()));
     shapes.emplace_back(call.arguments[i].key, input.shape());
   }
-  std::vector<std::vector<Argument>> sets(result.bytes < kLargeBytes ? 1 : static_cast<size_t>(kRotatedBytes / result.bytes) + 1, call.arguments);
+  std::vector<std::vector<Argument>> sets(
+      result.bytes < kLargeBytes ? 1 : static_cast<size_t>(kRotatedBytes / result.bytes) + 1, call.arguments);
   for (std::vector<Argument>& arguments : sets) {
-    for (size_t i = 0; i < call.inputs.size(); ++i) arguments[i].value = kernel.device().tensor(call.inputs[i].tensor.view());
+    for (size_t i = 0; i < call.inputs.size(); ++i)
+      arguments[i].value = kernel.device().tensor(call.inputs[i].tensor.view());
     kernel(arguments, call.options);  // compiles and packs
   }
   result.variant = kernel.explain(sets[0], call.options)["variant"].as_string();
@@ -38,7 +40,9 @@ Measurement measure(const Kernel& kernel, const Case& one, const std::string& va
     result.bytes += static_cast<double>(bytes_of(output.dtype(), output.shape().count()));
     shapes.emplace_back(kernel.package().outputs[i].key, output.shape());
   }
-  result.flops = jinja::evaluate_json(one.spec["flops"].is_defined() ? one.spec["flops"] : 0, jinja::Scope(&function_scope(), {{"shapes", shapes}})).as_real();
+  result.flops = jinja::evaluate_json(one.spec["flops"].is_defined() ? one.spec["flops"] : 0,
+                                      jinja::Scope(&function_scope(), {{"shapes", shapes}}))
+                     .as_real();
 
   size_t next = 0;
   const auto time_calls = [&](int64_t calls) {

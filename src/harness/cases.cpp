@@ -60,7 +60,8 @@ std::vector<Case> load_cases(const Package& package, const std::string& file) {
       if (own.is(Value::Kind::null)) continue;  // drops a case of the file that this one extends
       const Value spec = merged(document["all"], own);
       in_context(name, [&] {
-        check_fields(spec, {"dtypes", "inputs", "args", "attrs", "tunables", "outputs", "reference", "tolerance", "error", "flops"});
+        check_fields(spec, {"dtypes", "inputs", "args", "attrs", "tunables", "outputs", "reference", "tolerance",
+                            "error", "flops"});
       });
       const std::vector<std::string> allowed = allowed_types(package, package.outputs[0]);
       const Value types = merged(List(allowed.begin(), allowed.end()), spec["dtypes"]);
@@ -101,17 +102,21 @@ Guarded make_input(const Value& spec, DType dtype, std::string_view seed) {
   const Layout layout(dtype_named(merged(name_of(dtype), spec["dtype"]).as_string()), shape,
                       strides_for(shape, merged("dense", spec["layout"]).as_string()));
   const Guarded input = guarded_tensor(layout, NAN);
-  const std::vector<double> numbers =
-      spec["data"].is_defined() ? numbers_of(spec["data"]) : seeded_numbers(merged(List{-1, 1}, spec["range"]), shape.count(), seed);
-  if (std::ssize(numbers) != shape.count()) fail("the data has {} numbers, but the shape is {}", numbers.size(), to_string(shape));
+  const std::vector<double> numbers = spec["data"].is_defined()
+                                          ? numbers_of(spec["data"])
+                                          : seeded_numbers(merged(List{-1, 1}, spec["range"]), shape.count(), seed);
+  if (std::ssize(numbers) != shape.count())
+    fail("the data has {} numbers, but the shape is {}", numbers.size(), to_string(shape));
   const MutableView view = writable(input.tensor);
   for (int64_t i = 0; i < std::ssize(numbers); ++i) store(view, offset_at(shape, view.strides, i), numbers[i]);
   return input;
 }
 
-CaseCall::CaseCall(const Case& one) : options{.attrs = one.spec["attrs"].members(), .tunables = one.spec["tunables"].members()} {
+CaseCall::CaseCall(const Case& one)
+    : options{.attrs = one.spec["attrs"].members(), .tunables = one.spec["tunables"].members()} {
   for (const auto& input : one.spec["inputs"].members()) {
-    inputs.push_back(in_context(input.first, [&] { return make_input(input.second, one.dtype, one.name + input.first); }));
+    inputs.push_back(
+        in_context(input.first, [&] { return make_input(input.second, one.dtype, one.name + input.first); }));
     arguments.push_back({input.first, inputs.back().tensor.view()});
   }
   for (const auto& [key, value] : one.spec["args"].members()) arguments.push_back({key, value});

@@ -57,7 +57,8 @@ bool agrees(DType dtype, double actual, double expected, double tolerance) {
   if (std::isinf(expected)) return actual == expected;
   if (std::isinf(actual)) {  // right if the value overflows the type
     const auto narrow = static_cast<float>(expected);
-    return dtype != DType::float64 && actual == (dtype == DType::float16 ? static_cast<float>(Float16(narrow)) : narrow);
+    return dtype != DType::float64 &&
+           actual == (dtype == DType::float16 ? static_cast<float>(Float16(narrow)) : narrow);
   }
   return std::fabs(actual - expected) <= tolerance + 2 * last_place(dtype, expected);
 }
@@ -77,7 +78,8 @@ std::vector<Expected> expectations_of(const Case& one, const CaseCall& call, con
     all[output_index(package, key)] = {spec["shape"].as_shape(), numbers_of(spec["data"]), {}};
   }
   for (Expected& expected : all) {
-    if (std::ssize(expected.values) != expected.shape.count()) fail("an output's expected data is missing or does not fill its shape");
+    if (std::ssize(expected.values) != expected.shape.count())
+      fail("an output's expected data is missing or does not fill its shape");
     if (expected.tolerances.empty()) add_tolerances(expected, one, kernel.device());
   }
   return all;
@@ -90,7 +92,8 @@ std::string mismatch(const View& actual, const Expected& expected) {
   const std::vector<double> values = to_doubles(actual);
   for (size_t i = 0; i < values.size(); ++i) {
     if (agrees(actual.dtype, values[i], expected.values[i], expected.tolerances[i])) continue;
-    return formatted("element {} is {:.9g}, but should be {:.9g} within {:.3g}", i, values[i], expected.values[i], expected.tolerances[i]);
+    return formatted("element {} is {:.9g}, but should be {:.9g} within {:.3g}", i, values[i], expected.values[i],
+                     expected.tolerances[i]);
   }
   return "";
 }

@@ -30,14 +30,18 @@ std::string check_output(const Guarded& output, const Expected& expected) {
 }
 
 // With `resident` the tensors are the device's, which on the CPU makes them constant.
-std::string run_once(const Kernel& kernel, CaseCall call, const Value& outputs, const std::vector<Expected>& expected, bool resident) {
-  for (size_t i = 0; resident && i < call.inputs.size(); ++i) call.arguments[i].value = on_device(call.inputs[i], kernel.device());
+std::string run_once(const Kernel& kernel, CaseCall call, const Value& outputs, const std::vector<Expected>& expected,
+                     bool resident) {
+  for (size_t i = 0; resident && i < call.inputs.size(); ++i)
+    call.arguments[i].value = on_device(call.inputs[i], kernel.device());
   std::vector<Guarded> results;
   std::vector<Tensor> wholes(expected.size());
   for (const auto& [key, output] : outputs.as_dict()) {
     const size_t i = results.size();
-    results.push_back(guarded_tensor(Layout(dtype_named(output["dtype"].as_string()), output["shape"].as_shape()), kPoison));
-    call.options.outputs.push_back({key, resident ? on_device(results[i], kernel.device(), &wholes[i]) : results[i].tensor});
+    results.push_back(
+        guarded_tensor(Layout(dtype_named(output["dtype"].as_string()), output["shape"].as_shape()), kPoison));
+    call.options.outputs.push_back(
+        {key, resident ? on_device(results[i], kernel.device(), &wholes[i]) : results[i].tensor});
   }
   kernel(call.arguments, call.options);
   for (size_t i = 0; i < results.size(); ++i) {
@@ -69,7 +73,8 @@ std::string failure_of(const Check& check) {
 
 void test_case(const Kernel& kernel, const Case& one, const std::function<void(const Outcome&)>& report) {
   CaseCall call(one);
-  if (one.spec["error"].is_defined()) return report({one.name, "", check_error(kernel, call, one.spec["error"].as_string())});
+  if (one.spec["error"].is_defined())
+    return report({one.name, "", check_error(kernel, call, one.spec["error"].as_string())});
   const Value explanation = kernel.explain(call.arguments, call.options);
   const std::vector<Expected> expected = expectations_of(one, call, kernel);
   for (const Value& variant : explanation["eligible"].as_list()) {

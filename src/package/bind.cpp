@@ -31,7 +31,8 @@ Dict bind_attributes(const Value& manifest, const Dict& given) {
     const Value& model = manifest["attributes"][name];
     if (!model.is_defined()) {
       const std::string hint = suggestion(name, keys_of(attrs));
-      fail("there is no attribute '{}' (the operator has {}){}", name, attrs.empty() ? "none" : join(keys_of(attrs)), hint);
+      fail("there is no attribute '{}' (the operator has {}){}", name, attrs.empty() ? "none" : join(keys_of(attrs)),
+           hint);
     }
     const Value value = in_context("the attribute " + name, [&] { return typed_like(model, attribute.second); });
     const Value& allowed = manifest["attributeConstraints"]["values"][name];
@@ -58,7 +59,8 @@ Dict bind_scalars(const Value& manifest, const Dict& given) {
     const std::string& key = declared.first;
     const Value& value = lookup(given, key);
     if (value.is_defined()) {
-      scalars.emplace_back(key, in_context(key, [&] { return typed_scalar(declared.second["kind"].as_string(), value); }));
+      scalars.emplace_back(key,
+                           in_context(key, [&] { return typed_scalar(declared.second["kind"].as_string(), value); }));
     } else if (declared.second["required"].truthy()) {
       fail("the argument {} is missing", key);
     }

@@ -34,7 +34,8 @@ void check_passes(const Value& passes) {
       check_passes(pass["passes"]);
     } else {
       text_field(pass, "shader");
-      in_context("dispatch", [&] { check_fields(pass["dispatch"].as_dict(), {"workgroups", "threads", "workgroupSize"}); });
+      in_context("dispatch",
+                 [&] { check_fields(pass["dispatch"].as_dict(), {"workgroups", "threads", "workgroupSize"}); });
     }
   }
 }
@@ -44,7 +45,7 @@ Variant read_variant(const Value& own, const Value& manifest) {
   if (!base.is_defined()) fail("variantBases has no '{}'", own["extends"].as_string());
   const Value spec = merged(base, own);
   check_fields(spec, {"id", "extends", "description", "backend", "priority", "requires", "when", "demoteWhen",
-                      "tunables", "derive", "constants", "kernel", "intermediates", "passes"});
+                      "tunables", "derive", "constants", "kernel", "strided", "intermediates", "passes"});
   check_fields(spec["requires"], {"features", "limits"});
   const Variant variant{text_field(spec, "id"), text_field(spec, "backend", "webgpu"), spec};
   if (variant.backend == "cpu") {
@@ -64,7 +65,8 @@ std::vector<Variant> read_variants(const Value& manifest) {
     if (std::ranges::count(variants, id, &Variant::id) > 0) fail("two have the id '{}'", id);
     variants.push_back(in_context(id, [&] { return read_variant(spec, manifest); }));
   }
-  std::ranges::stable_sort(variants, std::greater(), [](const Variant& v) { return merged(0, v.spec["priority"]).as_int(); });
+  std::ranges::stable_sort(variants, std::greater(),
+                           [](const Variant& v) { return merged(0, v.spec["priority"]).as_int(); });
   return variants;
 }
 
@@ -90,10 +92,27 @@ void check_contract(const Package& package) {
 }  // namespace
 
 std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_ptr<const PackageFiles> files) {
-  check_fields(manifest, {"extends", "domain", "name", "version", "sinceVersion", "description", "inputs", "outputs",
-                          "typeConstraints", "args", "attributes", "attributeDescriptions", "attributeConstraints",
-                          "tunables", "tunableDescriptions", "checks", "derive", "constants", "formula",
-                          "variantBases", "variants"});
+  check_fields(manifest, {"extends",
+                          "domain",
+                          "name",
+                          "version",
+                          "sinceVersion",
+                          "description",
+                          "inputs",
+                          "outputs",
+                          "typeConstraints",
+                          "args",
+                          "attributes",
+                          "attributeDescriptions",
+                          "attributeConstraints",
+                          "tunables",
+                          "tunableDescriptions",
+                          "checks",
+                          "derive",
+                          "constants",
+                          "formula",
+                          "variantBases",
+                          "variants"});
   auto package = std::make_shared<Package>();
   package->name = text_field(manifest, "domain", "ai.onnx") + "." + text_field(manifest, "name");
   package->version = in_context("version", [&] { return merged(1, manifest["version"]).as_int(); });

@@ -53,8 +53,9 @@ std::shared_ptr<const Package> find_registered(std::string_view name) {
   for (const std::string& known : names) {
     if (lower_case(known).ends_with("." + lower_case(name))) without_domain.push_back(known);
   }
-  fail("there is no operator or package folder '{}'{}", name,
-       without_domain.empty() ? suggestion(name, names) : formatted("; did you mean {}?", join(without_domain, " or ")));
+  fail(
+      "there is no operator or package folder '{}'{}", name,
+      without_domain.empty() ? suggestion(name, names) : formatted("; did you mean {}?", join(without_domain, " or ")));
 }
 
 }  // namespace

@@ -43,7 +43,8 @@ inline View host_view(const Argument& argument) {
 
 inline Tensor tensor_of(const Destination& destination) {
   const auto* view = std::get_if<MutableView>(&destination.memory);
-  return view != nullptr ? Tensor(std::make_shared<HostStorage>(view->data), *view) : std::get<Tensor>(destination.memory);
+  return view != nullptr ? Tensor(std::make_shared<HostStorage>(view->data), *view)
+                         : std::get<Tensor>(destination.memory);
 }
 
 }  // namespace kernelry

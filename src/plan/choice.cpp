@@ -9,7 +9,9 @@ namespace kernelry {
 namespace {
 
 // A predicate, or a list of them.
-List predicates(const Value& code) { return code.is(Value::Kind::list) || !code.is_defined() ? code.items() : List{code}; }
+List predicates(const Value& code) {
+  return code.is(Value::Kind::list) || !code.is_defined() ? code.items() : List{code};
+}
 
 void check_tunables(const Package& package, const Dict& overrides) {
   Value known = package.manifest["tunables"].members();
@@ -32,7 +34,8 @@ Candidate consider(const Request& request, const Variant& variant, const Dict& t
                       {}};
   if (!candidate.refusal.empty()) return candidate;
   jinja::Scope& scope = candidate.choice.scope;
-  scope.set("tunables", merged(merged(request.package->manifest["tunables"].members(), variant.spec["tunables"]), tunables));
+  scope.set("tunables",
+            merged(merged(request.package->manifest["tunables"].members(), variant.spec["tunables"]), tunables));
   for (const Value& predicate : predicates(variant.spec["when"])) {
     try {
       if (!jinja::evaluate_json(predicate, scope).truthy()) candidate.refusal = "needs " + jinja::to_text(predicate);
@@ -112,7 +115,8 @@ Choice choose_variant(const Request& request, std::string_view forced, const Dic
     if (reason.empty()) reason = forced.empty() ? "has a lower priority" : "another variant was forced";
     choice.passed_over.emplace_back(other.choice.variant->id, reason);
   }
-  const Dict own = in_context(choice.variant->id, [&] { return derive_into(choice.scope, choice.variant->spec["derive"]); });
+  const Dict own =
+      in_context(choice.variant->id, [&] { return derive_into(choice.scope, choice.variant->spec["derive"]); });
   choice.derived = merged(choice.derived, own).as_dict();
   return choice;
 }

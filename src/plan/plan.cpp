@@ -31,8 +31,13 @@ class Planner {
  public:
   Planner(const Request& request, const Choice& choice)
       : package_(request.package), device_(request.scope.find("device")), scope_(&choice.scope) {
+    plan_.strided = choice.variant->spec["strided"].truthy();
     for (size_t i = 0; i < request.inputs.size(); ++i) {
-      if (const auto& input = request.inputs[i]) add_port(package_->inputs[i], Binding::Source::input, i, input->layout);
+      const std::optional<Operand>& input = request.inputs[i];
+      if (!input) continue;
+      const Layout& layout = input->layout;
+      add_port(package_->inputs[i], Binding::Source::input, i,
+               plan_.strided ? layout : Layout(layout.dtype, layout.shape));
     }
     for (size_t i = 0; i < request.outputs.size(); ++i) {
       add_port(package_->outputs[i], Binding::Source::output, i, request.outputs[i]);
@@ -136,7 +141,8 @@ Value to_value(const Plan& plan) {
                                  {"uniforms", List(dispatch.uniforms.begin(), dispatch.uniforms.end())},
                                  {"wgsl", dispatch.wgsl}});
   }
-  return Dict{{"intermediateBytes", List(plan.intermediate_bytes.begin(), plan.intermediate_bytes.end())},
+  return Dict{{"strided", plan.strided},
+              {"intermediateBytes", List(plan.intermediate_bytes.begin(), plan.intermediate_bytes.end())},
               {"dispatches", dispatches}};
 }
 

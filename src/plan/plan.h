@@ -28,6 +28,7 @@ struct Dispatch {
 struct Plan {
   std::vector<Dispatch> dispatches;  // none when every output is empty
   std::vector<uint64_t> intermediate_bytes;
+  bool strided = false;  // whether inputs are bound as they lie; else they must be made dense
   bool trusted = false;  // only built-in shaders may run without bounds checks
 };
 

@@ -36,11 +36,13 @@ Binding binding_of(const Value& operand, const Resource& resource, const Value& 
   const int64_t bytes = resource.bytes(window[1]);
   const int64_t limit = device["limits"]["maxStorageBufferBindingSize"].as_int();
   if (bytes > limit) {
-    refuse("{} needs a binding of {} bytes, but the device's maxStorageBufferBindingSize is {}", resource.name, bytes, limit);
+    refuse("{} needs a binding of {} bytes, but the device's maxStorageBufferBindingSize is {}", resource.name, bytes,
+           limit);
   }
   const bool writable = resource.source == Binding::Source::output ||
                         (resource.source == Binding::Source::intermediate && operand["write"].truthy());
-  return {resource.source, resource.index, bytes_of(resource.stored, window[0]), static_cast<uint64_t>(bytes), writable};
+  return {resource.source, resource.index, bytes_of(resource.stored, window[0]), static_cast<uint64_t>(bytes),
+          writable};
 }
 
 }  // namespace

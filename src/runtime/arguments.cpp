@@ -62,7 +62,8 @@ Operand operand_of(const Argument& argument, const Backend& backend) {
 
 void check_memory(std::string_view name, const void* data, const Layout& layout) {
   if (layout.strides.rank() != layout.shape.rank()) fail("{} has strides of another rank than its shape", name);
-  if (data == nullptr && layout.shape.count() > 0) fail("{} is {}, but its data is null", name, to_string(layout.shape));
+  if (data == nullptr && layout.shape.count() > 0)
+    fail("{} is {}, but its data is null", name, to_string(layout.shape));
   if ((reinterpret_cast<uintptr_t>(data) & (size_of(layout.dtype) - 1)) != 0) {
     fail("the data of {} is not aligned for {}", name, name_of(layout.dtype));
   }

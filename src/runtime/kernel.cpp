@@ -34,7 +34,8 @@ auto as_operator(const Package& package, const Work& work) {
 }  // namespace
 
 struct Kernel::State {
-  State(std::shared_ptr<const Package> package, Device device) : package(std::move(package)), device(std::move(device)) {}
+  State(std::shared_ptr<const Package> package, Device device)
+      : package(std::move(package)), device(std::move(device)) {}
 
   std::shared_ptr<const Prepared> prepared_for(std::span<const Argument> arguments, const CallOptions& options) {
     thread_local std::string key;  // keeps its memory from call to call

@@ -18,7 +18,14 @@ std::string library_path() {
   return own.substr(0, own.rfind('/') + 1) + KERNELRY_WEBGPU_FILE;
 }
 
+// Without a desktop session, Mesa's layer for choosing a GPU has nothing to go by and only prints errors.
+void silence_mesa() {
+  if (std::getenv("XDG_RUNTIME_DIR") != nullptr || std::getenv("MESA_VK_DEVICE_SELECT") != nullptr) return;
+  setenv("NODEVICE_SELECT", "1", 0);
+}
+
 Api load() {
+  silence_mesa();
   const std::string path = library_path();
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
@@ -38,7 +45,8 @@ Api load() {
   // Structures changed their layout up to that version, and calling with ours would crash.
   constexpr uint32_t kStableSince = 29;
   const uint32_t major = loaded.GetVersion != nullptr ? loaded.GetVersion() >> 24 : 0;
-  if (major != 0 && major < kStableSince) fail("{} is wgpu-native {}, but {} or later is needed", path, major, kStableSince);
+  if (major != 0 && major < kStableSince)
+    fail("{} is wgpu-native {}, but {} or later is needed", path, major, kStableSince);
   return loaded;
 }
 

@@ -16,7 +16,7 @@ class GpuBackend final : public Backend {
   explicit GpuBackend(bool default_limits) : gpu_(new Gpu(default_limits), delete_unless_forked) {}
 
   const Value& info() const override { return gpu_->connection.info(); }
-  Tensor upload(const View& host) override { return webgpu::upload(gpu_, host); }
+  Tensor upload(const View& host) override { return webgpu::upload(gpu_, host, false); }
   Layout layout_for(const Layout& host) const override { return compact_layout(host); }
 
   void synchronize() override {

@@ -73,13 +73,15 @@ void Connection::open_adapter() {
   WGPURequestAdapterOptions options = WGPU_REQUEST_ADAPTER_OPTIONS_INIT;
   options.powerPreference = WGPUPowerPreference_HighPerformance;
   Answer<WGPUAdapter> answer;
-  api().InstanceRequestAdapter(instance_.get(), &options,
-                               {nullptr, WGPUCallbackMode_AllowProcessEvents, Answer<WGPUAdapter>::receive, &answer, nullptr});
+  api().InstanceRequestAdapter(
+      instance_.get(), &options,
+      {nullptr, WGPUCallbackMode_AllowProcessEvents, Answer<WGPUAdapter>::receive, &answer, nullptr});
   wait([&] { return answer.arrived; });
   adapter_.reset(answer.handle);
   if (adapter_) return;
-  fail("WebGPU found no adapter. On Linux it needs the Vulkan loader (libvulkan1) and a Vulkan driver: the GPU's, or "
-       "mesa-vulkan-drivers for one in software");
+  fail(
+      "WebGPU found no adapter. On Linux it needs the Vulkan loader (libvulkan1) and a Vulkan driver: the GPU's, or "
+      "mesa-vulkan-drivers for one in software");
 }
 
 void Connection::open_device(bool default_limits) {
@@ -95,7 +97,8 @@ void Connection::open_device(bool default_limits) {
   descriptor.requiredFeatures = &kFloat16;
   descriptor.requiredFeatureCount = features.size();
   descriptor.uncapturedErrorCallbackInfo.userdata1 = &error_;
-  descriptor.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType, WGPUStringView message, void* error, void*) {
+  descriptor.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType, WGPUStringView message,
+                                                       void* error, void*) {
     // Later errors only follow from the first.
     if (auto& first = *static_cast<std::string*>(error); first.empty()) first = string_of(message);
   };
@@ -106,8 +109,9 @@ void Connection::open_device(bool default_limits) {
       },
       &lost_, nullptr};
   Answer<WGPUDevice> answer;
-  api().AdapterRequestDevice(adapter_.get(), &descriptor,
-                             {nullptr, WGPUCallbackMode_AllowProcessEvents, Answer<WGPUDevice>::receive, &answer, nullptr});
+  api().AdapterRequestDevice(
+      adapter_.get(), &descriptor,
+      {nullptr, WGPUCallbackMode_AllowProcessEvents, Answer<WGPUDevice>::receive, &answer, nullptr});
   wait([&] { return answer.arrived; });
   device_.reset(answer.handle);
   if (!device_) fail("the WebGPU adapter gave no device: {}", answer.message);

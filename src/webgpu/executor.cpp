@@ -46,19 +46,15 @@ class GpuExecutable final : public Executable {
     Tensors tensors;
     bool stays = false;
     for (const Argument* input : inputs) {
-      const Tensor* there = input != nullptr ? resident(input->value) : nullptr;
-      stays = stays || there != nullptr;
-      if (there != nullptr) {
-        tensors.inputs.push_back(*there);
-      } else {
-        tensors.inputs.push_back(input != nullptr && !steps_.empty() ? upload(gpu_, host_view(*input)) : Tensor());
-      }
+      stays = stays || (input != nullptr && resident(input->value) != nullptr);
+      tensors.inputs.push_back(input != nullptr && !steps_.empty() ? on_gpu(*input) : Tensor());
     }
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Tensor* there = destinations[i] != nullptr ? resident(destinations[i]->memory) : nullptr;
       stays = stays || there != nullptr;
       // WebGPU forbids a dispatch to read and write one buffer.
-      const bool direct = there != nullptr && std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) == 0;
+      const bool direct =
+          there != nullptr && std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) == 0;
       tensors.outputs.push_back(direct ? *there : allocate(gpu_, outputs_[i]));
     }
     for (const uint64_t bytes : plan_.intermediate_bytes) {
@@ -68,7 +64,8 @@ class GpuExecutable final : public Executable {
     for (size_t i = 0; i < steps_.size(); ++i) {
       gpu_->stream.dispatch(steps_[i].pipeline->handle.get(), bind_group(i, tensors), plan_.dispatches[i].workgroups);
     }
-    for (size_t i = 0; i < outputs_.size(); ++i) tensors.outputs[i] = deliver(tensors.outputs[i], destinations[i], stays);
+    for (size_t i = 0; i < outputs_.size(); ++i)
+      tensors.outputs[i] = deliver(tensors.outputs[i], destinations[i], stays);
     return std::move(tensors.outputs);
   }
 
@@ -78,6 +75,16 @@ class GpuExecutable final : public Executable {
     std::shared_ptr<const Pipeline> pipeline;
     Buffer uniforms;
   };
+
+  Tensor on_gpu(const Argument& input) const {
+    const Tensor* there = resident(input.value);
+    if (there == nullptr) return upload(gpu_, host_view(input), !plan_.strided);
+    if (plan_.strided || there->layout().is_dense()) return *there;
+    // Slow, but only a package's own shader that is given a strided tensor comes here.
+    const Tensor dense = host_tensor({there->dtype(), there->shape()});
+    there->read(writable(dense));
+    return upload(gpu_, dense.view(), true);
+  }
 
   WGPUBindGroup bind_group(size_t index, const Tensors& tensors) const {
     const Step& step = steps_[index];

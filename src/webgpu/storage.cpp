@@ -46,9 +46,10 @@ void GpuStorage::read(const Tensor& tensor, void* destination) const {
   const Placement from = placement_of(tensor);
   for (int64_t first = 0; first < count; first += kChunk) {
     const int64_t length = std::min(kChunk, count - first);
-    gpu_->stream.read(from.buffer, from.offset + bytes_of(stored, first), word_bytes(stored, length), [&](const void* data) {
-      copy_elements(View(data, Layout(stored, {length})), dtype, advance(destination, first, dtype));
-    });
+    gpu_->stream.read(from.buffer, from.offset + bytes_of(stored, first), word_bytes(stored, length),
+                      [&](const void* data) {
+                        copy_elements(View(data, Layout(stored, {length})), dtype, advance(destination, first, dtype));
+                      });
   }
 }
 
@@ -68,11 +69,11 @@ Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout) {
   return {std::make_shared<GpuStorage>(gpu, bytes_of(stored, extent_of(layout.shape, layout.strides).end)), layout};
 }
 
-Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host) {
+Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense) {
   const auto lock = gpu->lock();
-  Tensor tensor = allocate(gpu, compact_layout(host));
+  Tensor tensor = allocate(gpu, dense ? Layout(host.dtype, host.shape) : compact_layout(host));
   const DType stored = stored_dtype(host.dtype, gpu->connection.info());
-  const View source = in_compact_order(host);
+  const View source = dense ? host : in_compact_order(host);
   const int64_t count = source.shape.count();
   HostBuffer gathered;
   for (int64_t first = 0; first < count; first += kChunk) {

@@ -36,7 +36,7 @@ Placement placement_of(const Tensor& tensor);
 // Uninitialized. The strides must not be negative.
 Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout);
 
-// The result has compact_layout(host). Strided input goes through a small buffer, never a whole copy.
-Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host);
+// The result is dense, or else has compact_layout(host). Strided input goes through a small buffer.
+Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense);
 
 }  // namespace kernelry::webgpu

@@ -62,8 +62,11 @@ void Stream::submit() {
   WGPUCommandBuffer handle = commands.get();
   api().QueueSubmit(connection_->queue(), 1, &handle);
   ++in_flight_;
-  const auto done = [](WGPUQueueWorkDoneStatus, WGPUStringView, void* count, void*) { --*static_cast<std::atomic<int>*>(count); };
-  api().QueueOnSubmittedWorkDone(connection_->queue(), {nullptr, WGPUCallbackMode_AllowProcessEvents, done, &in_flight_, nullptr});
+  const auto done = [](WGPUQueueWorkDoneStatus, WGPUStringView, void* count, void*) {
+    --*static_cast<std::atomic<int>*>(count);
+  };
+  api().QueueOnSubmittedWorkDone(connection_->queue(),
+                                 {nullptr, WGPUCallbackMode_AllowProcessEvents, done, &in_flight_, nullptr});
   connection_->wait([&] { return in_flight_ <= kMaxInFlight; });
 }
 
@@ -90,7 +93,8 @@ void Stream::read(WGPUBuffer from, uint64_t offset, size_t bytes, const std::fun
   const auto receive = [](WGPUMapAsyncStatus status, WGPUStringView message, void* to, void*) {
     *static_cast<Outcome*>(to) = {true, status == WGPUMapAsyncStatus_Success, string_of(message)};
   };
-  api().BufferMapAsync(staging, WGPUMapMode_Read, 0, bytes, {nullptr, WGPUCallbackMode_AllowProcessEvents, receive, &outcome, nullptr});
+  api().BufferMapAsync(staging, WGPUMapMode_Read, 0, bytes,
+                       {nullptr, WGPUCallbackMode_AllowProcessEvents, receive, &outcome, nullptr});
   connection_->wait([&] { return outcome.arrived; });
   batch_ = kFirstBatch;
   if (outcome.mapped) {

@@ -49,7 +49,8 @@ Factor factor_of(const Value& tensor, const Value& transposed, const Value& args
 std::string fault_of(const Factor& a, const Factor& b, const Value& c, const Value& args) {
   const std::string both = formatted("a is {}{} and b is {}{}", to_string(a.given), a.transposed ? " with transA" : "",
                                      to_string(b.given), b.transposed ? " with transB" : "");
-  if (a.shape[1] != b.shape[0]) return formatted("{}, so their inner sizes {} and {} differ", both, a.shape[1], b.shape[0]);
+  if (a.shape[1] != b.shape[0])
+    return formatted("{}, so their inner sizes {} and {} differ", both, a.shape[1], b.shape[0]);
   for (const auto& [name, size] : Dict{{"M", a.shape[0]}, {"inFeatures", a.shape[1]}, {"outFeatures", b.shape[1]}}) {
     if (args[name].is_defined() && args[name] != size) {
       return formatted("{} is {}, but {}, which makes it {}", name, args[name].as_int(), both, size.as_int());
@@ -57,7 +58,8 @@ std::string fault_of(const Factor& a, const Factor& b, const Value& c, const Val
   }
   const Shape output{a.shape[0], b.shape[1]};
   if (c.is_defined() && broadcast_shapes(c["shape"].as_shape(), output) != output) {
-    return formatted("bias is {}, which does not broadcast to the output's shape {}", to_json(c["shape"]), to_string(output));
+    return formatted("bias is {}, which does not broadcast to the output's shape {}", to_json(c["shape"]),
+                     to_string(output));
   }
   return "";
 }
@@ -69,8 +71,10 @@ std::string hint_for(const Factor& a, const Factor& b, const Value& c, const Val
     return factor;
   };
   if (a.shape[1] == b.shape[0]) return "";
-  if (!b.packed && fault_of(a, flipped(b), c, args).empty()) return formatted("; did you mean transB={:d}?", !b.transposed);
-  if (!a.packed && fault_of(flipped(a), b, c, args).empty()) return formatted("; did you mean transA={:d}?", !a.transposed);
+  if (!b.packed && fault_of(a, flipped(b), c, args).empty())
+    return formatted("; did you mean transB={:d}?", !b.transposed);
+  if (!a.packed && fault_of(flipped(a), b, c, args).empty())
+    return formatted("; did you mean transA={:d}?", !a.transposed);
   return "";
 }
 

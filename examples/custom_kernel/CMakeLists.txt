@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.22)
+project(custom_kernel LANGUAGES CXX)
+find_package(kernelry REQUIRED)
+add_executable(custom_kernel main.cpp)
+target_link_libraries(custom_kernel PRIVATE kernelry::kernelry)
