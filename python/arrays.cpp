@@ -45,6 +45,10 @@ BorrowedArray::BorrowedArray(nb::handle object, std::string_view what, bool writ
     const auto adapted = nb::borrow<nb::tuple>(helper("adapt")(object, nb::str(what.data(), what.size()), writable));
     if (!try_buffer(adapted[0], writable)) fail("{} is an array that kernelry cannot read", what);
     view_.dtype = dtype_named(text_of(adapted[1], "the type"));
+  } catch (const nb::python_error& error) {
+    release();
+    if (error.matches(PyExc_ValueError)) throw Error(nb::str(error.value()).c_str());
+    throw;
   } catch (...) {
     release();
     throw;

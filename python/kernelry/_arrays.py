@@ -9,19 +9,22 @@ from kernelry._core import Error
 
 
 def adapt(value: Any, name: str, writable: bool) -> tuple[NDArray[Any], str]:
-    """An array with the same elements that has a plain buffer, and the name of their type."""
+    """An array with the same elements that has a plain buffer, and the name of their type.
+
+    The core turns a ValueError into an Error that names the operator.
+    """
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise Error(f"{name} is a {type(value).__name__} that cannot be read on the host: {error}") from error
+        raise ValueError(f"{name} is a {type(value).__name__} that cannot be read on the host: {error}") from error
     dtype = array.dtype.name
     if dtype == "bfloat16":
         array = array.view(np.uint16)
     elif array.dtype.kind not in "biuf" or array.dtype.itemsize > 8 or dtype.startswith("float8"):
-        raise Error(f"{name} must be an array of real numbers, but is a {type(value).__name__} of {dtype}")
+        raise ValueError(f"{name} must be an array of real numbers, not {type(value).__name__} of {dtype}")
     plain = array.flags.aligned and array.dtype.isnative
     if writable and not (plain and array.flags.writeable and isinstance(value, np.ndarray)):
-        raise Error(f"the destination of {name} must be a writable, aligned array in this machine's byte order")
+        raise ValueError(f"the destination of {name} must be a writable, aligned array in this machine's byte order")
     return (array if plain else array.astype(array.dtype.name)), dtype
 
 

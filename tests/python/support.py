@@ -57,7 +57,8 @@ def assert_close(actual, expected, tolerance):
             exponent = np.floor(np.log2(np.maximum(np.abs(expected), float(limits.smallest_normal))))
             tolerance = tolerance + 2 * 2.0 ** (exponent - limits.nmant)
         got = actual.astype(np.float64)
-        right = (np.abs(got - expected) <= tolerance) | (actual == rounded) | (np.isnan(got) & np.isnan(expected))
+        near = np.isfinite(expected) & (np.abs(got - expected) <= tolerance)
+        right = near | (actual == rounded) | (np.isnan(got) & np.isnan(expected))
     assert right.all(), f"{got[~right][:5]} should be {expected[~right][:5]}"
 
 

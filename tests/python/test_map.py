@@ -51,7 +51,7 @@ def test_every_float16(op, device):
     x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     with np.errstate(all="ignore"):
         expected = UNARY[op](x.astype(np.float64))
-    assert_close(apply(op, device, x=x), expected, tolerance_of(op, device, x, expected))
+        assert_close(apply(op, device, x=x), expected, tolerance_of(op, device, x, expected))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
