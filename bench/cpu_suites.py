@@ -96,6 +96,8 @@ def _activation(op: str, x: Array, threads: int, rounds: int) -> Row:
         y.fill(np.nan)
         contestant.call()
         check_elementwise(contestant.name, op, [x], y)
+    # What the caches allow, whatever is computed.
+    contestants.append(Contestant("copy on one thread", lambda: np.copyto(y, x)))
     seconds = alternate(contestants, 2 * rounds, 0.02, on_cpu=True)
     case = f"{op.rsplit('.')[-1]}, {threads} thread(s)"
     return Row("CPU activations on 128×3072", case, x.size / 1e9, "10⁹ elements/s", seconds)

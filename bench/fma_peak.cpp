@@ -16,7 +16,7 @@ namespace peak::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Returns the operations done. `seed` comes from outside and receives the result, so that nothing can be folded.
-double multiply_add(float* seed) {
+static double multiply_add(float* seed) {
   constexpr int kChains = 12;  // more than the units times their latency, and few enough for the registers
   constexpr int kTurns = 4'000'000;
   const hn::ScalableTag<float> d;
@@ -40,7 +40,7 @@ HWY_AFTER_NAMESPACE();
 namespace peak {
 HWY_EXPORT(multiply_add);
 
-double best_rate() {
+static double best_rate() {
   float seed = 0.7F;
   double best = 0;
   for (int run = 0; run < 40; ++run) {

@@ -90,7 +90,7 @@ def gemm(device: kernelry.Device, rounds: int) -> Iterator[Row]:
         ours_and_peer, cublas = _gemm_contestants(device, product, 1), _cublas(product)
         # Tensor cores draw so much power that the card slows down for whoever comes next, so they go last.
         groups = [ours_and_peer + cublas] if dtype == "float32" else [ours_and_peer, cublas]
-        seconds = {}
+        seconds: dict[str, list[float]] = {}
         for group in groups:
             seconds |= alternate(group, rounds, 0.03, on_cpu=False)
         yield Row(f"GPU Gemm {dtype}", product.name, product.flops / 1e12, "TFLOP/s", seconds)

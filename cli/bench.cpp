@@ -41,7 +41,8 @@ int bench_command(const Options& options) {
       if (options.json) continue;
       std::cout << formatted("{:24} {:34} {:15} {:10.1f} µs ±{:2.0f}% {:8.1f} GB/s", kernel.name(), one.name,
                              measured.variant, measured.seconds * 1e6, measured.spread * 100, gigabytes)
-                << (gigaflops > 0 ? formatted(" {:9.1f} GFLOP/s", gigaflops) : "") << std::endl;
+                << (gigaflops > 0 ? formatted(" {:9.1f} GFLOP/s", gigaflops) : "") << '\n'
+                << std::flush;
     }
   }
   if (results.empty()) fail("no case matches --case and --variant on this device");

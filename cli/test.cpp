@@ -61,7 +61,8 @@ int test_command(const Options& options) {
       if (options.json || results.size() == before) continue;
       std::cout << formatted("{:4} {:26} {:12} {} checks", failed > failed_before ? "FAIL" : "ok", package->name,
                              target.label, results.size() - before)
-                << std::endl;
+                << '\n'
+                << std::flush;
     }
   }
   if (results.empty())

@@ -75,10 +75,11 @@ void pack_panels(Matrix<S> source, int64_t depth, int64_t columns, Wide<S>* to) 
   if (source.column_step == 1) {
     // Row by row, so that the source is read in long runs. They are too far apart for the hardware to foresee.
     constexpr int64_t kRowsAhead = 8;
+    constexpr int64_t kLine = 64 / sizeof(S);
     for (int64_t k = 0; k < depth; ++k) {
       for (int64_t j = 0; j < whole; j += kWidth) {
         const S* ahead = source.from(std::min(k + kRowsAhead, depth - 1), j).data;
-        for (size_t byte = 0; byte < kWidth * sizeof(S); byte += 64) __builtin_prefetch(ahead + byte / sizeof(S), 0, 2);
+        for (int64_t i = 0; i < kWidth; i += kLine) __builtin_prefetch(ahead + i, 0, 2);
         widen(source.from(k, j).data, 1, kWidth, to + j * depth + k * kWidth);
       }
     }

@@ -33,4 +33,5 @@ def as_bfloat16(bits: NDArray[np.uint16]) -> NDArray[Any]:
         import ml_dtypes
     except ImportError as error:
         raise Error("NumPy holds bfloat16 only with the package ml_dtypes: pip install ml_dtypes") from error
-    return bits.view(ml_dtypes.bfloat16)
+    array: NDArray[Any] = bits.view(ml_dtypes.bfloat16)
+    return array

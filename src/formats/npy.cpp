@@ -52,7 +52,7 @@ Tensor parse_npy(std::string_view bytes) {
   });
   const DType dtype = dtype_of_code(header["descr"]);
   const Shape shape = header["shape"].as_shape();
-  const Tensor tensor = tensor_from_bytes(dtype, shape, bytes.substr(start + length));
+  Tensor tensor = tensor_from_bytes(dtype, shape, bytes.substr(start + length));
   if (header["descr"].as_string()[0] == '>') {
     char* element = static_cast<char*>(writable(tensor).data);
     for (int64_t i = shape.count(); i > 0; --i, element += size_of(dtype))

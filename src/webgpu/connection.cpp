@@ -23,7 +23,7 @@ struct Answer {
 
 Owned<WGPUInstance> create_instance() {
   // Left alone, wgpu-native also tries OpenGL, which is slow to probe and lacks what the shaders need.
-  WGPUInstanceExtras extras{};
+  WGPUInstanceExtras extras{};  // NOLINT(bugprone-invalid-enum-default-initialization): sType is set next
   extras.chain.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras);
   extras.backends = WGPUInstanceBackend_Primary;
   WGPUInstanceDescriptor descriptor = WGPU_INSTANCE_DESCRIPTOR_INIT;

@@ -23,7 +23,7 @@ GpuStorage::GpuStorage(std::shared_ptr<Gpu> gpu, uint64_t bytes) : gpu_(std::mov
   buffer_ = gpu_->pool.take(bytes);
 }
 
-GpuStorage::~GpuStorage() {
+GpuStorage::~GpuStorage() {  // NOLINT(bugprone-exception-escape): lock() throws only when not alive
   if (!gpu_->alive()) {
     std::ignore = buffer_.handle.release();
     return;
