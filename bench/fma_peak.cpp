@@ -13,10 +13,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace peak::HWY_NAMESPACE {
 
+namespace {
+
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Returns the operations done. `seed` comes from outside and receives the result, so that nothing can be folded.
-static double multiply_add(float* seed) {
+double multiply_add(float* seed) {
   constexpr int kChains = 12;  // more than the units times their latency, and few enough for the registers
   constexpr int kTurns = 4'000'000;
   const hn::ScalableTag<float> d;
@@ -33,14 +35,16 @@ static double multiply_add(float* seed) {
   return 2.0 * kChains * kTurns * static_cast<double>(hn::Lanes(d));
 }
 
+}  // namespace
 }  // namespace peak::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace peak {
+namespace {
 HWY_EXPORT(multiply_add);
 
-static double best_rate() {
+double best_rate() {
   float seed = 0.7F;
   double best = 0;
   for (int run = 0; run < 40; ++run) {
@@ -51,6 +55,7 @@ static double best_rate() {
   }
   return best;
 }
+}  // namespace
 }  // namespace peak
 
 int main() { std::cout << peak::best_rate() << '\n'; }

@@ -17,6 +17,7 @@ bool takes(const Kernel& kernel, const harness::Case& one, const std::string& va
 }  // namespace
 
 int bench_command(const Options& options) {
+  if (!options.ops.empty() && is_model(options.ops[0])) return bench_model(options);
   const Device device = options.open_device();
   if (!options.json) std::cout << formatted("{}: {}\n", device.kind(), device.info()["name"].as_string());
   List results;

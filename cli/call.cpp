@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include <filesystem>
+
 #include "core/text.h"
 #include "formats/tensor_files.h"
 #include "harness/cases.h"
@@ -14,16 +16,6 @@ Value value_of(const std::string& text) {
   } catch (const Error&) {
     return text;
   }
-}
-
-Dict assignments(const std::vector<std::string>& texts) {
-  Dict values;
-  for (const std::string& text : texts) {
-    const auto [name, rest] = split_assignment(text);
-    if (name.empty()) throw UsageError(formatted("expected NAME=VALUE, but got '{}'", text));
-    assign(values, name, value_of(rest));
-  }
-  return values;
 }
 
 Tensor seeded_tensor(const std::string& key, const std::string& text) {
@@ -48,9 +40,23 @@ Tensor tensor_in_file(const std::string& text) {
 
 std::pair<std::string, std::string> split_assignment(const std::string& text) {
   const size_t equals = text.find('=');
-  // A path may have an "=" of its own.
-  if (equals == std::string::npos || text.find_first_of("/.") < equals) return {"", text};
+  // A path may have an "=" of its own, and a model's input a "." or a "/".
+  std::error_code ignored;
+  const auto in_folder = [&] {
+    return std::filesystem::is_directory(std::filesystem::path(text.substr(0, equals)).parent_path(), ignored);
+  };
+  if (equals == std::string::npos || std::filesystem::exists(text, ignored) || in_folder()) return {"", text};
   return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+Dict assignments(const std::vector<std::string>& texts) {
+  Dict values;
+  for (const std::string& text : texts) {
+    const auto [name, rest] = split_assignment(text);
+    if (name.empty()) throw UsageError(formatted("expected NAME=VALUE, but got '{}'", text));
+    assign(values, name, value_of(rest));
+  }
+  return values;
 }
 
 CommandCall::CommandCall(const Options& given)
@@ -64,7 +70,7 @@ void CommandCall::add_input(const std::string& text) {
     if (!rest.ends_with(".safetensors")) throw UsageError(formatted("expected KEY=FILE, but got '{}'", text));
     for (const auto& [name, tensor] : formats::read_tensors(rest))
       arguments.push_back({keys_.emplace_back(name), tensor});
-  } else if (const Value number = value_of(rest); number.is_number()) {
+  } else if (const Value number = value_of(rest); number.is_number() || number.is(Value::Kind::list)) {
     arguments.push_back({keys_.emplace_back(key), number});
   } else {
     const bool seeded = rest.ends_with(']') && rest.find('[') < rest.find('.');

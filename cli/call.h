@@ -10,6 +10,9 @@ namespace kernelry::cli {
 // Splits NAME=REST; the name is empty if there is no "=".
 std::pair<std::string, std::string> split_assignment(const std::string& text);
 
+// From NAME=VALUE, where a value is JSON or else text.
+Dict assignments(const std::vector<std::string>& texts);
+
 class CommandCall {
  public:
   explicit CommandCall(const Options& given);

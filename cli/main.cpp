@@ -7,11 +7,17 @@
 namespace kernelry::cli {
 namespace {
 
+void add_model_options(CLI::App& command, Options& options) {
+  command.add_flag("--no-optimize", options.no_optimize, "Leave a model's nodes as they are");
+  command.add_flag("--no-fallback", options.no_fallback, "Refuse a model's node that WebGPU cannot run");
+}
+
 void add_call_options(CLI::App& command, Options& options) {
-  command.add_option("operator", options.op, "An operator's name, or a package's folder")->required();
+  add_model_options(command, options);
+  command.add_option("operator", options.op, "An operator's name, a package's folder, or a model's file")->required();
   command.add_option("inputs", options.inputs,
                      "KEY=FILE (.npy, .pb, .safetensors or .safetensors:NAME); KEY=TYPE[SHAPE] for seeded numbers; "
-                     "KEY=NUMBER for a scalar; or a .safetensors whose names are keys");
+                     "KEY=NUMBER or KEY=[LIST] for a scalar or a shape; or a .safetensors whose names are keys");
   command.add_option("-a,--attr", options.attrs, "NAME=VALUE")->allow_extra_args(false);
   command.add_option("--tunable", options.tunables, "NAME=VALUE")->allow_extra_args(false);
   command.add_option("--variant", options.variant, "Force this variant");
@@ -24,7 +30,7 @@ void add_case_options(CLI::App& command, Options& options) {
 
 int run(int argc, char** argv) {
   Options options;
-  CLI::App app("Runs ONNX operators on the CPU and on WebGPU.", "kernelry");
+  CLI::App app("Runs ONNX operators and models on the CPU and on WebGPU.", "kernelry");
   app.set_version_flag("--version", KERNELRY_VERSION);
   app.require_subcommand(0, 1);
   int (*chosen)(const Options&) = nullptr;
@@ -43,17 +49,25 @@ int run(int argc, char** argv) {
   add("devices", "Show the CPU and the GPU, or why there is none", devices_command);
   add("list", "List the operators", list_command);
   add("show", "Print an operator's card", show_command).add_option("operator", options.op)->required();
-  CLI::App& run = add("run", "Run an operator", run_command);
+  CLI::App& run = add("run", "Run an operator or a model", run_command);
   add_call_options(run, options);
   run.add_option("-o,--output", options.outputs, "FILE or KEY=FILE; without it the results are printed")
       ->allow_extra_args(false);
-  add_call_options(add("explain", "Show a call's variant, why not the others, and its shaders", explain_command),
-                   options);
+  add_call_options(
+      add("explain",
+          "Show a call's variant, why not the others, and its shaders; or a model's nodes, and with inputs its kernels",
+          explain_command),
+      options);
   add_case_options(
       add("test", "Run test.json with every variant; by default on all devices and instruction sets", test_command),
       options);
-  CLI::App& bench = add("bench", "Time the cases of bench.json", bench_command);
+  CLI::App& bench =
+      add("bench", "Time the cases of bench.json; or, given a model and perhaps its inputs, it and its nodes",
+          bench_command);
   add_case_options(bench, options);
+  add_model_options(bench, options);
+  bench.add_option("--dim", options.dims, "SYMBOL=SIZE, for the inputs of a model that are not given; 1 by default")
+      ->allow_extra_args(false);
   bench.add_option("--variant", options.variant, "Force this variant");
   bench.add_option("--seconds", options.seconds, "The time for each case")->check(CLI::Range(0.001, 3600.0));
 

@@ -21,7 +21,10 @@ struct Options {
   std::vector<std::string> outputs;
   std::string variant;
   std::string filter;
+  std::vector<std::string> dims;
   double seconds = 0.3;
+  bool no_optimize = false;
+  bool no_fallback = false;
 
   Device open_device() const { return Device(device.empty() ? "auto" : device, device_options); }
 };
@@ -40,5 +43,11 @@ int run_command(const Options& options);
 int explain_command(const Options& options);
 int test_command(const Options& options);
 int bench_command(const Options& options);
+
+// A file, or what is named like a model, as opposed to an operator's name or a package's folder.
+bool is_model(const std::string& name);
+int run_model(const Options& options);
+int explain_model(const Options& options);
+int bench_model(const Options& options);
 
 }  // namespace kernelry::cli

@@ -2,57 +2,33 @@
 #include <iostream>
 
 #include "call.h"
-#include "core/copy.h"
-#include "formats/tensor_files.h"
+#include "core/text.h"
 #include "package/package.h"
+#include "results.h"
 
 namespace kernelry::cli {
-namespace {
-
-std::string summary(const std::string& key, const Tensor& tensor) {
-  constexpr int64_t kShown = 12;
-  std::vector<double> first(std::min(tensor.shape().count(), kShown));
-  copy_elements(tensor.view(), 0, std::ssize(first), DType::float64, first.data());
-  std::vector<std::string> numbers;
-  for (const double number : first) numbers.push_back(formatted("{:.7g}", number));
-  if (tensor.shape().count() > kShown) numbers.emplace_back("...");
-  return formatted("{}: {} {} = [{}]\n", key, name_of(tensor.dtype()), to_string(tensor.shape()), join(numbers));
-}
-
-}  // namespace
 
 int run_command(const Options& options) {
+  check_outputs(options);
+  if (is_model(options.op)) return run_model(options);
   const Kernel kernel = get_kernel(options.op, options.open_device());
-  const Package& package = kernel.package();
+  CommandCall call(options);
   for (const std::string& output : options.outputs) {
-    const auto [key, path] = split_assignment(output);
-    formats::check_extension(path);
-    if (!key.empty()) in_context(package.name, [&, &name = key] { return output_index(package, name); });
+    if (const std::string key = split_assignment(output).first; !key.empty()) call.options.wanted.push_back(key);
   }
-  const CommandCall call(options);
   const Results results = kernel(call.arguments, call.options);
   std::vector<formats::NamedTensor> all;
-  for (const Port& port : package.outputs) all.push_back({port.key, results[port.key]});
-  for (const std::string& output : options.outputs) {
-    const auto [key, path] = split_assignment(output);
-    formats::write_tensors(path, key.empty() ? all : std::vector{all[output_index(package, key)]});
+  for (size_t i = 0; i < results.tensors().size(); ++i) {
+    if (results.tensors()[i].storage()) all.push_back({results.key(i), results.tensors()[i]});
   }
-
-  Dict described;
-  for (const auto& [key, tensor] : all) {
-    Dict members{{"dtype", name_of(tensor.dtype())}, {"shape", tensor.shape()}};
-    if (options.json && options.outputs.empty()) {
-      const std::vector<double> data = to_doubles(tensor.view());
-      members.emplace_back("data", List(data.begin(), data.end()));
-    }
-    described.emplace_back(key, members);
-    if (!options.json) std::cout << summary(key, tensor);
-  }
-  if (options.json) std::cout << to_json(described) << '\n';
+  report_results(options, all, [&](const std::string& key) -> formats::NamedTensor {
+    return {results.key(output_index(kernel.package(), key)), results[key]};
+  });
   return 0;
 }
 
 int explain_command(const Options& options) {
+  if (is_model(options.op)) return explain_model(options);
   const Kernel kernel = get_kernel(options.op, options.open_device());
   const CommandCall call(options);
   const Value explanation = kernel.explain(call.arguments, call.options);

@@ -11,14 +11,16 @@
 #include "kernelry/kernelry.h"
 #include "package/functions.h"
 #include "package/package.h"
+#include "session.h"
 
 namespace kernelry::python {
 namespace {
 
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
-  return work();
+// As in axes=[0, 1]. An empty list would otherwise become an array of float64.
+bool is_list_of_values(const Package& package, std::string_view key, nb::handle object) {
+  if (!nb::isinstance<nb::list>(object) && !nb::isinstance<nb::tuple>(object)) return false;
+  const std::optional<size_t> port = find_port(package.inputs, key, "x");
+  return port && use_of(package, *port) == Port::Use::values;
 }
 
 // A Python call in C++ terms. It keeps the arrays in place.
@@ -43,7 +45,8 @@ struct PythonCall {
       arguments.push_back({key, nb::cast<const Tensor&>(object)});
       on_device = true;
     } else if (PyFloat_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) ||
-               nb::isinstance<nb::str>(object) || package.manifest["args"][key].is_defined()) {
+               nb::isinstance<nb::str>(object) || package.manifest["args"][key].is_defined() ||
+               is_list_of_values(package, key, object)) {
       arguments.push_back({key, to_value(object, key)});
     } else {
       arguments.push_back({key, arrays.emplace_front(object, key, false).view()});
@@ -52,10 +55,15 @@ struct PythonCall {
 
   void add_outputs(const Package& package, nb::handle outputs) {
     if (!nb::isinstance<nb::dict>(outputs)) fail("outputs must be a dict, not {}", type_name_of(outputs));
-    destinations.resize(package.outputs.size());
     for (const auto [name, object] : nb::borrow<nb::dict>(outputs)) {
       const std::string_view key = text_of(name, "a key");
-      destinations[output_index(package, key)] = nb::borrow(object);
+      if (object.is_none()) {
+        options.wanted.emplace_back(key);
+        continue;
+      }
+      const size_t index = output_index(package, key);
+      destinations.resize(std::max(destinations.size(), index + 1));
+      destinations[index] = nb::borrow(object);
       if (nb::isinstance<Tensor>(object)) {
         options.outputs.push_back({key, nb::cast<const Tensor&>(object)});
         on_device = true;
@@ -75,14 +83,16 @@ struct PythonCall {
 
 // Fills `results` under the outputs' call keys.
 void call(const Kernel& kernel, const nb::dict& results, const nb::dict& inputs, nb::handle attrs, nb::handle variant,
-          nb::handle tunables, nb::handle outputs) {
-  const PythonCall call(kernel, inputs, attrs, variant, tunables, outputs);
+          nb::handle tunables, nb::handle outputs, int opset) {
+  PythonCall call(kernel, inputs, attrs, variant, tunables, outputs);
+  call.options.opset = opset;
   const Results computed = without_gil([&] { return kernel(call.arguments, call.options); });
   for (size_t i = 0; i < computed.tensors().size(); ++i) {
     const Tensor& tensor = computed.tensors()[i];
+    if (!tensor.storage()) continue;
     nb::object result = i < call.destinations.size() ? call.destinations[i] : nb::object();
     if (!result.is_valid()) result = call.on_device ? nb::cast(tensor) : as_numpy(tensor);
-    results[kernel.package().outputs[i].key.c_str()] = result;
+    results[computed.key(i).c_str()] = result;
   }
 }
 
@@ -94,7 +104,7 @@ nb::object explain(const Kernel& kernel, const nb::dict& inputs, nb::handle attr
 
 nb::object output_key(const Kernel& kernel, const std::string& name) {
   const auto index = find_port(kernel.package().outputs, name, "y");
-  return index ? nb::cast(kernel.package().outputs[*index].key) : nb::none();
+  return index ? nb::cast(port_at(kernel.package().outputs, *index, "outputs").key) : nb::none();
 }
 
 nb::object copy_to_numpy(const Tensor& tensor) {
@@ -140,6 +150,7 @@ void define_device(nb::module_& module) {
       .def_static(
           "shared", [](nb::handle kind) { return Device::shared(text_of(kind, "the device")); }, nb::arg().none())
       .def("info", [](const Device& self) { return to_python(self.info()); })
+      .def("shaders_compiled", &Device::shaders_compiled, nb::call_guard<nb::gil_scoped_release>())
       .def("synchronize", &Device::synchronize, nb::call_guard<nb::gil_scoped_release>())
       .def(
           "tensor",
@@ -159,7 +170,7 @@ void define_kernel(nb::module_& module) {
             new (self) Kernel(get_kernel(text_of(name, "the operator's name"), device, version));
           },
           any, nb::arg(), nb::arg())
-      .def("call", call, nb::arg(), nb::arg(), any, any, any, any)
+      .def("call", call, nb::arg(), nb::arg(), any, any, any, any, nb::arg())
       .def("explain", explain, nb::arg(), any, any, any)
       .def("output_key", output_key)
       .def("name", &Kernel::name)
@@ -174,6 +185,7 @@ NB_MODULE(_core, module) {
   define_tensor(module);
   define_device(module);
   define_kernel(module);
+  define_session(module);
   module.def("list_kernels", list_kernels);
   module.def("instruction_sets", instruction_sets);
   module.def("devices", [] { return to_python(describe_devices()); });

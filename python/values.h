@@ -9,6 +9,12 @@ namespace kernelry::python {
 
 namespace nb = nanobind;
 
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
 // Valid as long as the object. `what` names it in the error for anything but a str.
 std::string_view text_of(nb::handle object, std::string_view what);
 

@@ -18,7 +18,7 @@ struct CpuKernelInfo {
   Value attrs;                                // with the defaults filled in
   Value derived;                              // what the manifest and the variant derive
   std::vector<std::optional<Layout>> inputs;  // empty where an optional input is absent
-  std::vector<Layout> outputs;                // always dense
+  std::vector<Layout> outputs;                // dense, unless the manifest has outputStrides; empty if not wanted
   int threads = 1;
   int64_t isa = 0;  // the device's Highway target
 };
@@ -55,7 +55,8 @@ class CpuKernel {
   // An input for which this is false arrives dense, copied if need be.
   virtual bool takes_strided(size_t /*input*/) const { return false; }
 
-  // An absent input has no data. Outputs never overlap inputs. Not called when every output is empty.
+  // An input has no data if it is absent, or used for its values or its shape.
+  // Outputs never overlap inputs. Not called when every output is empty.
   virtual void execute(std::span<const View> inputs, std::span<const MutableView> outputs,
                        CpuContext& context) const = 0;
 };

@@ -40,6 +40,9 @@ class Device {
   // Waits until all calls made so far have finished.
   void synchronize() const;
 
+  // How many shaders this device has compiled so far.
+  int64_t shaders_compiled() const;
+
   Backend& backend() const { return *backend_; }
 
  private:

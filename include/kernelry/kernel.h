@@ -15,7 +15,8 @@ namespace kernelry {
 
 struct Package;
 
-// A tensor or a scalar argument, under its ONNX name or its call key.
+// A tensor or a scalar argument, under its ONNX name or its call key. An input that shapes depend on, such as `axes`,
+// may also be a number or a list.
 struct Argument {
   std::string_view key;
   std::variant<View, Tensor, Value> value;
@@ -30,8 +31,10 @@ struct Destination {
 struct CallOptions {
   Dict attrs = {};
   std::vector<Destination> outputs = {};
-  std::string variant = {};  // forces one of Kernel::variants()
-  Dict tunables = {};        // overrides the manifest's
+  std::string variant = {};              // forces one of Kernel::variants()
+  Dict tunables = {};                    // overrides the manifest's
+  std::vector<std::string> wanted = {};  // optional outputs to compute, beside those that have a destination
+  int opset = 0;                         // of ai.onnx, for operators whose meaning has changed; 0 is the newest
 };
 
 // A call's outputs. They stay on the device when an input or a destination is there, and else are on the host.
@@ -42,7 +45,9 @@ class Results {
 
   // By ONNX name or call key.
   const Tensor& operator[](std::string_view key) const;
-  // In the operator's order.
+  // The call key of the output at that index.
+  std::string key(size_t index) const;
+  // In the operator's order. An optional output that was not wanted has no storage.
   const std::vector<Tensor>& tensors() const { return tensors_; }
 
  private:

@@ -5,3 +5,4 @@
 #include "kernelry/device.h"
 #include "kernelry/error.h"
 #include "kernelry/kernel.h"
+#include "kernelry/session.h"

@@ -20,6 +20,7 @@ class Shape {
   static Shape filled(size_t rank, int64_t size);
 
   size_t rank() const { return rank_; }
+  size_t size() const { return rank_; }  // as a range
   int64_t operator[](size_t axis) const { return sizes_[axis]; }
   int64_t& operator[](size_t axis) { return sizes_[axis]; }
   int64_t back() const { return sizes_[rank_ - 1]; }

@@ -34,9 +34,10 @@ Blocking choose_blocking(const Problem& problem, const TileShape& tile, int thre
   const int64_t panels = std::min<int64_t>(l2_bytes() / 4, 256 << 10) / (depth * tile.columns * tile.element_bytes);
   Blocking best{depth, std::clamp<int64_t>(panels, 1, 32) * tile.columns, 1, 1};
 
-  // These bound the scratch: the packed rows of A, and for 16-bit types the float32 sums.
+  // These bound the scratch: the packed rows of A, and the sums that the output cannot hold meanwhile.
   const int64_t max_rows = b_is_packed ? 528 : 1056;
-  const bool sums_in_scratch = static_cast<int64_t>(size_of(problem.dtype)) != tile.element_bytes && problem.k > depth;
+  const bool sums_in_scratch =
+      (static_cast<int64_t>(size_of(problem.dtype)) != tile.element_bytes || problem.y[kN] != 1) && problem.k > depth;
   const int64_t least_row_tasks = ceil_div(problem.m, max_rows);
   const int64_t least_column_tasks = sums_in_scratch ? ceil_div(problem.n, 512) : 1;
 
@@ -47,12 +48,14 @@ Blocking choose_blocking(const Problem& problem, const TileShape& tile, int thre
   // Cores that are shared, or of different kinds, do not finish together, so the end costs about one more task.
   const double straggler = 1.5 * (1 - 1.0 / threads) * (1 - 1.0 / threads);
   const int64_t most = int64_t{8} * threads - 8;
+  const int64_t matrices = problem.batch.count();
   double least_cost = std::numeric_limits<double>::infinity();
   for (int64_t r = least_row_tasks; r <= std::min(row_tiles, least_row_tasks + most); ++r) {
     for (int64_t c = least_column_tasks; c <= std::min(column_tiles, least_column_tasks + most / r); ++c) {
       const double one = task_cost(ceil_div(problem.m, r), ceil_div(column_tiles, c) * tile.columns, tile, b_is_packed);
-      const double rounds = static_cast<double>(ceil_div(r * c, threads));
-      const double cost = r * c == 1 ? one * (1 + straggler) : (rounds + straggler) * one + (rounds + 2) * hand_out;
+      const double rounds = static_cast<double>(ceil_div(matrices * r * c, threads));
+      const double cost =
+          matrices * r * c == 1 ? one * (1 + straggler) : (rounds + straggler) * one + (rounds + 2) * hand_out;
       if (cost >= least_cost) continue;
       least_cost = cost;
       best.row_tasks = r;

@@ -6,12 +6,13 @@
 #include <hwy/foreach_target.h>
 
 #include "core/arithmetic.h"
-#include "core/copy.h"
+#include "core/types.h"
 #include "cpu/isa.h"
 #include "cpu/kernel_registry.h"
 #include "gemm/cpu_blocking.h"
 #include "gemm/epilogue-inl.h"
 #include "gemm/pack-inl.h"
+#include "gemm/patches-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kernelry::HWY_NAMESPACE {
@@ -19,33 +20,46 @@ namespace {
 
 using gemm::Range;
 
-// One rectangle of the output.
+// What all tasks of a call share.
+struct Setup {
+  gemm::Problem problem;
+  gemm::Blocking blocking;
+  std::optional<map::Program> activation;
+  std::optional<PatchLoader> patches;
+  bool relu;  // the activation is one that the microkernel has
+};
+
+// One rectangle of one matrix of the output.
 template <class S>
 class Task {
   using T = Wide<S>;
-  static constexpr bool kSumsInOutput = std::is_same_v<S, T>;
+  static constexpr bool kIsWide = std::is_same_v<S, T>;
   static constexpr int64_t kWidth = kTileColumns<T>;
 
  public:
-  Task(const gemm::Problem& problem, const gemm::Blocking& blocking, const Operands<S>& operands, const T* packed_b,
-       int64_t index, CpuContext& context)
-      : p_(problem),
-        blocking_(blocking),
+  Task(const Setup& setup, const Operands<S>& operands, const T* packed_b, int64_t index, CpuContext& context)
+      : setup_(setup),
+        p_(setup.problem),
+        blocking_(setup.blocking),
         operands_(operands),
         packed_b_(packed_b),
-        rows_(gemm::part_of(p_.m, 1, blocking.row_tasks, index % blocking.row_tasks)),
-        columns_(gemm::part_of(p_.n, kWidth, blocking.column_tasks, index / blocking.row_tasks)) {
+        rows_(gemm::part_of(p_.m, 1, blocking_.row_tasks, index % blocking_.row_tasks)),
+        columns_(gemm::part_of(p_.n, kWidth, blocking_.column_tasks, index / blocking_.row_tasks)),
+        sums_in_output_(kIsWide && p_.y[kN] == 1),
+        kernel_adds_(kIsWide && (!p_.has_c || p_.c[kN] == 1) && (!p_.has_r || p_.r[kN] == 1)) {
     const int64_t a_size = rows_.count * kPitchA<T>;
-    const int64_t b_size = packed_b == nullptr ? blocking.depth * blocking.block_columns : 0;
+    const int64_t b_size = packed_b == nullptr ? blocking_.depth * blocking_.block_columns : 0;
     const int64_t sums_size =
-        !kSumsInOutput && p_.k > blocking.depth ? rows_.count * round_up(columns_.count, kWidth) : 0;
-    a_ = static_cast<T*>(context.scratch((a_size + b_size + sums_size) * sizeof(T)));
+        !sums_in_output_ && p_.k > blocking_.depth ? rows_.count * round_up(columns_.count, kWidth) : 0;
+    const size_t activation_bytes = setup.activation ? setup.activation->scratch_bytes() : 0;
+    a_ = static_cast<T*>(context.scratch((a_size + b_size + sums_size) * sizeof(T) + activation_bytes));
     b_ = a_ + a_size;
     sums_ = b_ + b_size;
+    activation_scratch_ = sums_ + sums_size;
     sums_pitch_ = round_up(columns_.count, kWidth);
-    if constexpr (kSumsInOutput) {
-      sums_ = operands.y + rows_.first * p_.n + columns_.first;
-      sums_pitch_ = p_.n;
+    if (sums_in_output_) {
+      sums_ = reinterpret_cast<T*>(operands.y) + rows_.first * p_.y[kM] + columns_.first;
+      sums_pitch_ = p_.y[kM];
     }
   }
 
@@ -90,7 +104,9 @@ class Task {
     for (int64_t i = 0; i < row_tiles; ++i) {
       const Range rows = gemm::part_of(rows_.count, 1, row_tiles, i);
       T* a = a_ + rows.first * kPitchA<T>;
-      if (block.first == 0) {
+      if (block.first == 0 && setup_.patches) {
+        setup_.patches->pack(operands_.a, rows_.first + rows.first, rows.count, run.first, run.count, a, kPitchA<T>);
+      } else if (block.first == 0) {
         const Matrix<S> source{operands_.a, p_.a[kM], p_.a[kK]};
         pack_rows(source.from(rows_.first + rows.first, run.first), rows.count, run.count, a, kPitchA<T>);
       }
@@ -103,49 +119,62 @@ class Task {
     }
   }
 
-  // Straight into the sums or the output where whole vectors fit; else by way of a buffer.
+  // The microkernel does as much as it can where whole vectors fit. The rest is done in a buffer.
   HWY_INLINE void multiply(Tile<T>& tile, Range run, Range rows, Range columns) const {
     const bool last = run.first + run.count == p_.k;
-    const bool finishes = last && kSumsInOutput && (!p_.has_c || p_.c[kN] == 1);
-    const bool direct = columns.count % kLanes<T> == 0 && (!last || finishes);
+    const bool whole = columns.count % kLanes<T> == 0;
+    const bool adds = last && whole && kernel_adds_;
+    const bool direct = whole && (!last || (adds && sums_in_output_ && (setup_.relu || !setup_.activation)));
     alignas(64) T buffer[kTileRows * kWidth];
-    tile.out = direct ? sums_ + rows.first * sums_pitch_ + columns.first : buffer;
+    const int64_t place = rows.first * sums_pitch_ + columns.first;
+    tile.out = direct ? sums_ + place : buffer;
     tile.out_pitch = direct ? sums_pitch_ : kWidth;
-    tile.accumulate = direct && run.first > 0;
-    tile.alpha = direct && last ? static_cast<T>(p_.alpha) : 1;
-    tile.c = nullptr;
-    if constexpr (kSumsInOutput) {
-      if (direct && last && p_.has_c) {
-        tile.beta = static_cast<T>(p_.beta);
-        tile.c = operands_.c + (rows_.first + rows.first) * p_.c[kM] + columns_.first + columns.first;
-        tile.c_pitch = p_.c[kM];
-      }
-    }
+    tile.earlier = whole && run.first > 0 ? sums_ + place : nullptr;
+    tile.earlier_pitch = sums_pitch_;
+    tile.alpha = adds ? static_cast<T>(p_.alpha) : 1;
+    tile.beta = static_cast<T>(p_.beta);
+    const auto rows_of = [&](const S* addend, const Strides& strides) -> const T* {
+      if (!adds || addend == nullptr) return nullptr;
+      return reinterpret_cast<const T*>(addend) + (rows_.first + rows.first) * strides[kM] + columns_.first +
+             columns.first;
+    };
+    tile.c = rows_of(operands_.c, p_.c);
+    tile.c_pitch = p_.c[kM];
+    tile.r = rows_of(operands_.r, p_.r);
+    tile.r_pitch = p_.r[kM];
+    tile.relu = direct && last && setup_.relu;
+    if (!direct && columns.count <= kLanes<T>) std::fill_n(buffer, rows.count * kWidth, T{0});
     multiply_tile(tile, rows.count, columns.count);
-    if (!direct) drain(buffer, run, rows, columns);
-  }
-
-  void drain(T* buffer, Range run, Range rows, Range columns) const {
-    for (int64_t i = rows.first; i < rows.first + rows.count; ++i, buffer += kWidth) {
-      if (run.first > 0) add_to(buffer, sums_ + i * sums_pitch_ + columns.first, columns.count);
-      if (run.first + run.count == p_.k) {
-        finish_row(p_, operands_, rows_.first + i, columns_.first + columns.first, buffer, columns.count);
-      } else {
-        std::copy_n(buffer, columns.count, sums_ + i * sums_pitch_ + columns.first);
-      }
+    if (direct) return;
+    for (int64_t i = 0; i < rows.count && !adds; ++i) {
+      T* row = buffer + i * kWidth;
+      if (run.first > 0 && !whole) add_to(row, sums_ + place + i * sums_pitch_, columns.count);
+      if (!last) std::copy_n(row, columns.count, sums_ + place + i * sums_pitch_);
+      if (last)
+        scale_and_add(p_, operands_, rows_.first + rows.first + i, columns_.first + columns.first, row, columns.count);
+    }
+    if (!last) return;
+    if (setup_.activation) setup_.activation->apply(buffer, rows.count * kWidth, activation_scratch_);
+    for (int64_t i = 0; i < rows.count; ++i) {
+      store_row(p_, operands_, rows_.first + rows.first + i, columns_.first + columns.first, buffer + i * kWidth,
+                columns.count);
     }
   }
 
+  const Setup& setup_;
   const gemm::Problem& p_;
   const gemm::Blocking& blocking_;
-  const Operands<S>& operands_;
+  Operands<S> operands_;
   const T* packed_b_;  // all of B as [run of k][panel], or null
   Range rows_;
   Range columns_;
-  T* a_;     // the task's rows for one run of k
-  T* b_;     // one block, when B is not packed already
-  T* sums_;  // between runs of k
+  bool sums_in_output_;
+  bool kernel_adds_;  // the microkernel can read c and r
+  T* a_;              // the task's rows for one run of k
+  T* b_;              // one block, when B is not packed already
+  T* sums_;           // between runs of k
   int64_t sums_pitch_;
+  void* activation_scratch_;
 };
 
 template <class S>
@@ -154,44 +183,66 @@ class PackedGemm final : public CpuKernel {
   static constexpr int64_t kWidth = kTileColumns<T>;
 
  public:
-  PackedGemm(const gemm::Problem& problem, const CpuKernelInfo& info)
-      : p_(problem),
-        packs_once_(info.derived["packOnce"].truthy()),
-        blocking_(choose_blocking(p_, {kTileRows, kWidth, kMaxDepth<T>, sizeof(T)}, info.threads, packs_once_)),
-        key_(formatted("gemm {} {} {} {} {} {}", p_.k, p_.n, p_.b[kK], p_.b[kN], blocking_.depth, kWidth)) {
-    if (p_.k == 0) fail("the packed GEMM needs k > 0");
+  PackedGemm(const gemm::Problem& p, const CpuKernelInfo& info)
+      : packs_once_(info.derived["packOnce"].truthy()),
+        setup_{p, choose_blocking(p, {kTileRows, kWidth, kMaxDepth<T>, sizeof(T)}, info.threads, packs_once_),
+               activation_of<T>(p, info), p.patches ? std::optional(PatchLoader(*p.patches)) : std::nullopt,
+               p.activation && p.activation->steps.size() == 1 && p.activation->steps[0].op == "relu"},
+        b_batch_(p.batch),
+        packed_strides_(p.batch) {
+    if (p.k == 0) fail("the packed GEMM needs k > 0");
+    // The key has all that the packed layout depends on.
+    key_ = formatted("gemm {} {} {} {} {} {}", p.k, p.n, p.b[kK], p.b[kN], setup_.blocking.depth, kWidth);
+    for (size_t axis = 0; axis < p.batch.rank(); ++axis) {
+      const int64_t stride = p.b[gemm::kBatch + axis];
+      if (stride == 0) b_batch_[axis] = 1;
+      if (stride != 0) key_ += formatted(" {} {}", p.batch[axis], stride);
+    }
+    packed_strides_ = broadcast_strides(b_batch_, dense_strides(b_batch_), p.batch);
   }
 
   bool takes_strided(size_t /*input*/) const override { return true; }
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
-    const Operands<S> operands(inputs, outputs);
-    const T* packed_b = packs_once_ ? pack_whole(operands.b, context) : nullptr;
-    context.parallel_for(blocking_.row_tasks * blocking_.column_tasks, [&](size_t index) {
-      Task<S>(p_, blocking_, operands, packed_b, static_cast<int64_t>(index), context).run();
+    const gemm::Problem& p = setup_.problem;
+    const T* packed = packs_once_ ? pack_whole(static_cast<const S*>(inputs[1].data), context) : nullptr;
+    const int64_t tasks = setup_.blocking.row_tasks * setup_.blocking.column_tasks;
+    context.parallel_for(p.batch.count() * tasks, [&](size_t index) {
+      const int64_t matrix = static_cast<int64_t>(index) / tasks;
+      const T* b = packed != nullptr ? packed + offset_at(p.batch, packed_strides_, matrix) * packed_size() : nullptr;
+      Task<S>(setup_, {p, inputs, outputs, matrix}, b, static_cast<int64_t>(index) % tasks, context).run();
     });
   }
 
  private:
+  // Of one matrix.
+  int64_t packed_size() const { return setup_.problem.k * round_up(setup_.problem.n, kWidth); }
+
   const T* pack_whole(const S* b, CpuContext& context) const {
-    const int64_t padded = round_up(p_.n, kWidth);
+    const gemm::Problem& p = setup_.problem;
+    const gemm::Blocking& blocking = setup_.blocking;
     const auto fill = [&](void* memory) {
-      const int64_t blocks = ceil_div(p_.n, blocking_.block_columns);
-      context.parallel_for(ceil_div(p_.k, blocking_.depth) * blocks, [&](size_t index) {
-        const int64_t k = static_cast<int64_t>(index) / blocks * blocking_.depth;
-        const int64_t j = static_cast<int64_t>(index) % blocks * blocking_.block_columns;
-        const int64_t depth = std::min(blocking_.depth, p_.k - k);
-        pack_panels(Matrix<S>{b, p_.b[kK], p_.b[kN]}.from(k, j), depth, std::min(blocking_.block_columns, p_.n - j),
-                    static_cast<T*>(memory) + k * padded + j * depth);
+      const Shape blocks{b_batch_.count(), ceil_div(p.k, blocking.depth), ceil_div(p.n, blocking.block_columns)};
+      context.parallel_for(blocks.count(), [&](size_t index) {
+        const Shape at = position_at(blocks, static_cast<int64_t>(index));
+        const int64_t k = at[1] * blocking.depth;
+        const int64_t j = at[2] * blocking.block_columns;
+        const int64_t depth = std::min(blocking.depth, p.k - k);
+        const Matrix<S> source{b + offset_at(b_batch_, axes_of(p.b, gemm::kBatch, p.b.rank()), at[0]), p.b[kK],
+                               p.b[kN]};
+        pack_panels(source.from(k, j), depth, std::min(blocking.block_columns, p.n - j),
+                    static_cast<T*>(memory) + at[0] * packed_size() + k * round_up(p.n, kWidth) + j * depth);
       });
     };
-    return static_cast<const T*>(context.packed(1, key_, p_.k * padded * sizeof(T), std::cref(fill)));
+    return static_cast<const T*>(
+        context.packed(1, key_, b_batch_.count() * packed_size() * sizeof(T), std::cref(fill)));
   }
 
-  gemm::Problem p_;
   bool packs_once_;
-  gemm::Blocking blocking_;
-  std::string key_;  // all that the packed layout depends on
+  Setup setup_;
+  Shape b_batch_;           // with 1 where b is broadcast
+  Strides packed_strides_;  // along the batch, in matrices
+  std::string key_;
 };
 
 std::unique_ptr<CpuKernel> make_packed_gemm(const CpuKernelInfo& info) {

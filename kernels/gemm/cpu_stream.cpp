@@ -6,8 +6,8 @@
 #include <hwy/foreach_target.h>
 
 #include "core/arithmetic.h"
-#include "core/copy.h"
 #include "core/host_buffer.h"
+#include "core/types.h"
 #include "cpu/isa.h"
 #include "cpu/kernel_registry.h"
 #include "gemm/cpu_blocking.h"
@@ -101,7 +101,8 @@ class StreamGemm final : public CpuKernel {
 
  public:
   StreamGemm(const gemm::Problem& problem, const CpuKernelInfo& info)
-      : p_(problem), along_k_(info.derived["problem"]["bAlong"] == "k") {
+      : p_(problem), along_k_(info.derived["problem"]["bAlong"] == "k"), activation_(activation_of<T>(problem, info)) {
+    if (p_.patches) fail("the streaming GEMM takes no patches");
     if (p_.k > 0 && p_.b[along_k_ ? kK : kN] != 1) fail("the streaming GEMM needs a contiguous axis in b");
     parts_ = along_k_ ? 1 : std::clamp<int64_t>(p_.k / 256, 1, kMaxParts);
     // Several tasks for each thread even out their speeds, but less than some 4 µs of work does not pay for one.
@@ -115,7 +116,12 @@ class StreamGemm final : public CpuKernel {
   bool takes_strided(size_t /*input*/) const override { return true; }
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
-    const Operands<S> operands(inputs, outputs);
+    for (int64_t matrix = 0, count = p_.batch.count(); matrix < count; ++matrix)
+      run({p_, inputs, outputs, matrix}, context);
+  }
+
+ private:
+  void run(const Operands<S>& operands, CpuContext& context) const {
     // Not a power of two, which would alias in the cache.
     const int64_t pitch = round_up(p_.n, 16) + 16;
     const int64_t part_size = std::min(kGroupRows, p_.m) * pitch;
@@ -127,17 +133,16 @@ class StreamGemm final : public CpuKernel {
         const Range columns = gemm::part_of(p_.n, kUnit, ranges_, task % ranges_);
         const Group<T> group{nullptr, sums + task / ranges_ * part_size + columns.first, pitch, rows.count};
         multiply(operands, group, rows, columns, gemm::part_of(p_.k, 8, parts_, task / ranges_), context);
-        if (parts_ == 1) finish(operands, group.sums, pitch, part_size, rows, columns);
+        if (parts_ == 1) finish(operands, group.sums, pitch, part_size, rows, columns, context);
       });
       if (parts_ == 1) continue;
       each(ranges_, context, [&](int64_t task) {
         const Range columns = gemm::part_of(p_.n, kUnit, ranges_, task);
-        finish(operands, sums + columns.first, pitch, part_size, rows, columns);
+        finish(operands, sums + columns.first, pitch, part_size, rows, columns, context);
       });
     }
   }
 
- private:
   template <class Work>
   void each(int64_t count, CpuContext& context, const Work& work) const {
     if (parallel_) return context.parallel_for(count, [&](size_t task) { work(static_cast<int64_t>(task)); });
@@ -158,10 +163,13 @@ class StreamGemm final : public CpuKernel {
     }
   }
 
-  void finish(const Operands<S>& operands, T* sums, int64_t pitch, int64_t part_size, Range rows, Range columns) const {
+  void finish(const Operands<S>& operands, T* sums, int64_t pitch, int64_t part_size, Range rows, Range columns,
+              CpuContext& context) const {
     for (int64_t i = 0; i < rows.count; ++i, sums += pitch) {
       for (int64_t part = 1; part < parts_; ++part) add_to(sums, sums + part * part_size, columns.count);
-      finish_row(p_, operands, rows.first + i, columns.first, sums, columns.count);
+      scale_and_add(p_, operands, rows.first + i, columns.first, sums, columns.count);
+      if (activation_) activation_->apply(sums, columns.count, context.scratch(activation_->scratch_bytes()));
+      store_row(p_, operands, rows.first + i, columns.first, sums, columns.count);
     }
   }
 
@@ -180,6 +188,7 @@ class StreamGemm final : public CpuKernel {
 
   gemm::Problem p_;
   bool along_k_;
+  std::optional<map::Program> activation_;
   int64_t parts_;   // of k
   int64_t ranges_;  // of columns
   bool parallel_;

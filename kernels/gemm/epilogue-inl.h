@@ -10,6 +10,7 @@
 #include "cpu/convert-inl.h"
 #include "gemm/problem.h"
 #include "kernelry/cpu_kernel.h"
+#include "map/cpu_program.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kernelry::HWY_NAMESPACE {
@@ -20,64 +21,68 @@ using gemm::kN;
 
 inline gemm::Problem problem_of(const CpuKernelInfo& info) {
   const gemm::Problem problem = gemm::Problem::from_value(info.derived["problem"]);
-  if (info.outputs[0].dtype != problem.dtype || info.outputs[0].shape.count() != problem.m * problem.n) {
-    fail("a product's output must have its inputs' type and m·n elements");
+  if (info.outputs[0].dtype != problem.dtype ||
+      info.outputs[0].shape.count() != problem.batch.count() * problem.m * problem.n) {
+    fail("a product's output must have its inputs' type and m·n elements in each matrix");
   }
   return problem;
 }
 
+// Of one matrix of the batch.
 template <class S>
 struct Operands {
-  Operands(std::span<const View> inputs, std::span<const MutableView> outputs)
-      : a(static_cast<const S*>(inputs[0].data)),
-        b(static_cast<const S*>(inputs[1].data)),
-        c(inputs.size() > 2 ? static_cast<const S*>(inputs[2].data) : nullptr),
-        y(static_cast<S*>(outputs[0].data)) {}
+  Operands(const gemm::Problem& p, std::span<const View> inputs, std::span<const MutableView> outputs, int64_t matrix)
+      : a(static_cast<const S*>(inputs[0].data) + (p.k > 0 ? p.start_of(p.a, matrix) : 0)),
+        b(static_cast<const S*>(inputs[1].data) + (p.k > 0 ? p.start_of(p.b, matrix) : 0)),
+        c(p.has_c ? static_cast<const S*>(inputs[2].data) + p.start_of(p.c, matrix) : nullptr),
+        r(p.has_r ? static_cast<const S*>(inputs[3].data) + p.start_of(p.r, matrix) : nullptr),
+        y(static_cast<S*>(outputs[0].data) + p.start_of(p.y, matrix)) {}
 
   const S* a;
   const S* b;
   const S* c;
+  const S* r;
   S* y;
 };
 
-template <class T>
-HWY_INLINE void add_to(T* sums, const T* more, int64_t count) {
-  const hn::ScalableTag<T> d;
-  int64_t i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>)
-    hn::StoreU(hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, more + i)), d, sums + i);
-  for (; i < count; ++i) sums[i] += more[i];
-}
-
-template <class D, class S>
-HWY_INLINE void finish_vector(D d, const gemm::Problem& problem, const Wide<S>* sums, const S* c, S* y) {
-  using T = Wide<S>;
-  const auto alpha = hn::Set(d, static_cast<T>(problem.alpha));
-  if (c == nullptr) return store_narrow(hn::Mul(hn::LoadU(d, sums), alpha), d, y);
-  const auto bias = hn::Mul(load_wide(d, c), hn::Set(d, static_cast<T>(problem.beta)));
-  store_narrow(hn::MulAdd(hn::LoadU(d, sums), alpha, bias), d, y);
-}
-
-// Writes alpha · sums + beta · c to `count` elements of y from (row, column).
-template <class S>
-void finish_row(const gemm::Problem& problem, const Operands<S>& operands, int64_t row, int64_t column,
-                const Wide<S>* sums, int64_t count) {
-  using T = Wide<S>;
-  const int64_t step = problem.c[kN];
-  const S* c = problem.has_c ? operands.c + row * problem.c[kM] + column * step : nullptr;
-  S* y = operands.y + row * problem.n + column;
-  int64_t i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>) {
-    const S* bias = c != nullptr ? c + i * step : nullptr;
-    S gathered[kLanes<T>];
-    if (c != nullptr && step != 1) {
-      for (int64_t lane = 0; lane < kLanes<T>; ++lane) gathered[lane] = bias[lane * step];
-      bias = gathered;
-    }
-    finish_vector(hn::ScalableTag<T>(), problem, sums + i, bias, y + i);
+// sums = alpha · sums + beta · addend, for an addend whose elements lie `step` apart.
+template <class S, class T>
+void blend(T* sums, int64_t count, T alpha, const S* addend, int64_t step, T beta) {
+  constexpr int64_t kRun = 64;
+  T wide[kRun];
+  for (int64_t done = 0; done < count; done += kRun, sums += kRun) {
+    const int64_t length = std::min(kRun, count - done);
+    widen(addend + done * step, step, length, wide);
+    for_vectors<T>(length, [&](auto d, int64_t i) HWY_ATTR {
+      const auto more = hn::Mul(hn::LoadU(d, wide + i), hn::Set(d, beta));
+      hn::StoreU(hn::MulAdd(hn::LoadU(d, sums + i), hn::Set(d, alpha), more), d, sums + i);
+    });
   }
-  for (; i < count; ++i)
-    finish_vector(hn::CappedTag<T, 1>(), problem, sums + i, c != nullptr ? c + i * step : nullptr, y + i);
+}
+
+// All that comes before the activation, in place, for `count` sums from (row, column).
+template <class S, class T>
+void scale_and_add(const gemm::Problem& p, const Operands<S>& operands, int64_t row, int64_t column, T* sums,
+                   int64_t count) {
+  const auto alpha = static_cast<T>(p.alpha);
+  if (p.has_c) {
+    blend(sums, count, alpha, operands.c + (row * p.c[kM] + column * p.c[kN]), p.c[kN], static_cast<T>(p.beta));
+  } else if (alpha != 1) {
+    scale_by(sums, alpha, count);
+  }
+  if (p.has_r) blend(sums, count, T{1}, operands.r + (row * p.r[kM] + column * p.r[kN]), p.r[kN], T{1});
+}
+
+template <class S>
+HWY_INLINE void store_row(const gemm::Problem& p, const Operands<S>& operands, int64_t row, int64_t column,
+                          const Wide<S>* results, int64_t count) {
+  narrow(results, count, operands.y + (row * p.y[kM] + column * p.y[kN]), p.y[kN]);
+}
+
+template <class T>
+std::optional<map::Program> activation_of(const gemm::Problem& problem, const CpuKernelInfo& info) {
+  if (!problem.activation) return std::nullopt;
+  return map::Program(*problem.activation, dtype_of<T>, info.isa);
 }
 
 }  // namespace kernelry::HWY_NAMESPACE

@@ -1,5 +1,8 @@
 #include "gemm/gpu_access.h"
 
+#include "core/strided.h"
+#include "core/text.h"
+#include "package/bind.h"
 #include "package/functions.h"
 
 namespace kernelry::gemm {
@@ -9,18 +12,94 @@ const ManifestFunction kGemmAligned("gemmAligned", [](const jinja::Arguments& ar
   return is_aligned(Problem::from_value(arguments[0]));
 });
 
-}  // namespace
+// A factor is read `along` its k axis or its outer one, `width` elements at a time.
+struct Access {
+  size_t along;
+  int64_t width;
+};
+
+bool batch_is_aligned(const Strides& strides) {
+  return std::all_of(strides.begin() + kBatch, strides.end(), [](int64_t stride) { return stride % 4 == 0; });
+}
 
 Access access_of(const Strides& strides, size_t outer, const Shape& shape, int64_t offset) {
   const size_t along = strides[outer] != 0 && (strides[kK] == 0 || strides[outer] < strides[kK]) ? outer : kK;
   const size_t across = along == kK ? outer : kK;
   const bool aligned = strides[along] == 1 && shape[along] % 4 == 0 && strides[across] % 4 == 0 && offset % 4 == 0;
-  return {along, aligned ? 4 : 1};
+  return {along, aligned && batch_is_aligned(strides) ? 4 : 1};
 }
 
-bool is_aligned(const Problem& problem) {
-  const Shape space{problem.m, problem.n, problem.k};
-  return access_of(problem.a, kM, space, 0).width == 4 && access_of(problem.b, kN, space, 0).width == 4;
+// Whether four neighbours along k are four channels that lie side by side.
+bool has_vectors(const Patches& patches, const Strides& a) {
+  return patches.channels_inner && patches.channel_step == 1 && patches.channels % 4 == 0 &&
+         patches.image_step % 4 == 0 && batch_is_aligned(a) &&
+         std::ranges::all_of(patches.geometry.axes, [](const window::Axis& axis) { return axis.step % 4 == 0; });
+}
+
+}  // namespace
+
+bool is_aligned(const Problem& p) {
+  const bool a = p.patches ? has_vectors(*p.patches, p.a) : access_of(p.a, kM, p.space(), 0).width == 4;
+  return a && access_of(p.b, kN, p.space(), 0).width == 4;
+}
+
+void Pass::bind(const std::string& name, const Value& tensor, const Window& window, int64_t width,
+                const Strides& strides, const Block& block) {
+  operands.push_back(operand_value(name, tensor["role"].as_string(), window, width));
+  uniforms.emplace_back(name + "_offset", window.offset / width);
+  add_walk(uniforms, name, axes_of(block.shape, kBatch, strides.rank()), axes_of(strides, kBatch, strides.rank()),
+           width);
+  batched_.emplace_back(List{name, strides.rank() - kBatch});
+}
+
+void Pass::add_factor(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
+                      size_t outer, std::string_view size) {
+  const Window window = window_of(block.origin, block.shape, strides);
+  const auto [along, width] = access_of(strides, outer, block.shape, window.offset);
+  bind(name, tensor, window, width, strides, block);
+  uniforms.insert(uniforms.end(), {{name + "_outer", strides[outer] / width}, {name + "_k", strides[kK] / width}});
+  facts.emplace_back(name, Dict{{"name", name}, {"size", size}, {"alongK", along == kK}, {"width", width}});
+}
+
+void Pass::add_patches(const Value& tensor, const Problem& problem, const Block& block) {
+  if (!problem.patches) fail("the problem has no patches");
+  const Patches& patches = *problem.patches;
+  const Layout x = layout_of(tensor);
+  const int64_t width =
+      has_vectors(patches, problem.a) && block.origin[kK] % 4 == 0 && block.shape[kK] % 4 == 0 ? 4 : 1;
+  bind("a", tensor, {0, extent_of(x.shape, x.strides).end, offset_of(block.origin, problem.a)}, width, problem.a,
+       block);
+  uniforms.insert(uniforms.end(), {{"first_m", block.origin[kM]},
+                                   {"first_k", block.origin[kK]},
+                                   {"image_step", patches.image_step},
+                                   {"channels", patches.channels},
+                                   {"channel_step", patches.channel_step}});
+  patches.geometry.add_uniforms(uniforms);
+  facts.emplace_back("a", Dict{{"name", "a"},
+                               {"size", "m"},
+                               {"alongK", patches.channels_inner},
+                               {"width", width},
+                               {"axes", patches.geometry.axes.size()},
+                               {"channelsInner", patches.channels_inner}});
+}
+
+void Pass::add_rows(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
+                    std::string_view size, bool vectors) {
+  Block rows = block;
+  rows.shape[kK] = 1;  // it has elements even when k has none
+  const Window window = window_of(rows.origin, rows.shape, strides);
+  const bool aligned = vectors && strides[kN] == 1 && strides[kM] % 4 == 0 && window.offset % 4 == 0 &&
+                       rows.shape[kN] % 4 == 0 && batch_is_aligned(strides);
+  const int64_t width = aligned ? 4 : 1;
+  bind(name, tensor, window, width, strides, rows);
+  uniforms.insert(uniforms.end(), {{name + "_row", strides[kM] / width}, {name + "_column", strides[kN]}});
+  facts.emplace_back(name, Dict{{"name", name}, {"size", size}, {"width", width}, {"varies", strides[kM] != 0}});
+}
+
+Value Pass::to_value(int64_t workgroups) && {
+  facts.insert(facts.end(),
+               {{"batched", batched_}, {"operands", operands}, {"uniforms", uniforms}, {"workgroups", workgroups}});
+  return std::move(facts);
 }
 
 int64_t max_threads(const Value& device) {

@@ -1,21 +1,38 @@
-// How shaders read the factors, and what the choice of their tiles needs to know of the device.
+// How shaders read and write a problem's operands, and what the choice of their tiles needs to know of the device.
 #pragma once
 
 #include "gemm/problem.h"
+#include "plan/gpu_storage.h"
 
 namespace kernelry::gemm {
 
-// A factor is read `along` its k axis or its outer one (m or n), `width` elements at a time.
-struct Access {
-  size_t along;
-  int64_t width;
-};
-
-// For a block of the problem's space, which starts `offset` elements into its binding.
-Access access_of(const Strides& strides, size_t outer, const Shape& shape, int64_t offset);
-
 // Whether both factors can be read as vectors. Manifests know it as gemmAligned(problem).
 bool is_aligned(const Problem& problem);
+
+// What a pass binds, and what loader.wgsl.jinja needs to know of it. Each operand is given by its name in the shader,
+// its tensor in the manifest's scope, its strides, and the block of the problem's space that the pass covers.
+struct Pass {
+  // A factor, whose `outer` axis is kM or kN and has the size of the uniform `size`.
+  void add_factor(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
+                  size_t outer, std::string_view size);
+  // A convolution's a, which is bound whole.
+  void add_patches(const Value& tensor, const Problem& problem, const Block& block);
+  // The output or an addend, whose rows are as long as the uniform `size`. `vectors` allows it to be bound as such.
+  void add_rows(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
+                std::string_view size, bool vectors = true);
+
+  Value to_value(int64_t workgroups) &&;
+
+  List operands;
+  Dict uniforms;
+  Dict facts;
+
+ private:
+  void bind(const std::string& name, const Value& tensor, const Window& window, int64_t width, const Strides& strides,
+            const Block& block);
+
+  List batched_;
+};
 
 // In a one-dimensional workgroup.
 int64_t max_threads(const Value& device);

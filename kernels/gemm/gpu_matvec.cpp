@@ -19,7 +19,8 @@ Value matvec_tile(const jinja::Arguments& arguments) {
   const Problem p = Problem::from_value(arguments[0]);
   const Value& device = arguments.scope->find("device");
   const bool along_k = arguments[0]["bAlong"] == "k";
-  const int64_t units = compute_units(arguments[1], device);
+  const int64_t units =
+      std::max<int64_t>(compute_units(arguments[1], device) / std::max<int64_t>(p.batch.count(), 1), 1);
   const auto tuned = [&](std::string_view name, int64_t chosen) {
     const int64_t given = arguments[1][name].as_int();
     if (given < 0 || given > 1024) fail("the tunable {} is {}, but must be 0 to 1024", name, given);

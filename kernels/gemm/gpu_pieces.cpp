@@ -3,9 +3,11 @@
 // The output is cut into blocks, nearly always one. Where k is split, into `tile.parts` to keep the GPU busy or into
 // slabs to fit a binding, a block's "products" write float32 partial sums and its "sums" pass adds them in order.
 #include "core/arithmetic.h"
+#include "core/strided.h"
 #include "gemm/gpu_access.h"
+#include "map/gpu_formula.h"
+#include "package/bind.h"
 #include "package/functions.h"
-#include "plan/gpu_storage.h"
 
 namespace kernelry::gemm {
 namespace {
@@ -13,43 +15,29 @@ namespace {
 // The longest k of one dispatch. Drivers cut off shaders that loop for too long, lavapipe without a word.
 constexpr int64_t kMaxSlab = int64_t{1} << 17;
 
-// What a pass binds and what its template needs to know.
-struct Pass {
-  List operands;
-  Dict uniforms;
-  Dict facts;
-
-  Value to_value(int64_t workgroups) && {
-    facts.insert(facts.end(), {{"operands", operands}, {"uniforms", uniforms}, {"workgroups", workgroups}});
-    return std::move(facts);
-  }
-};
-
 class Cutter {
  public:
   Cutter(const jinja::Arguments& arguments)
-      : p_(Problem::from_value(arguments[0])),
-        tile_(arguments[1]),
-        inputs_(arguments.scope->find("inputs").as_list()),
-        output_(arguments.scope->find("outputs").as_list().at(0)),
-        y_{p_.n, 1, 0} {
+      : p_(Problem::from_value(arguments[0])), tile_(arguments[1]), scope_(arguments.scope) {
     const Value& device = arguments.scope->find("device");
     const int64_t room = binding_elements(p_.dtype, arguments[2].as_int(), device);
-    block_ =
-        fitting_block({p_.m, p_.n, std::clamp<int64_t>(p_.k, 1, kMaxSlab)}, std::array{p_.a, p_.b, p_.c, y_}, room);
+    block_ = p_.space();
+    block_[kK] = std::clamp<int64_t>(p_.k, 1, kMaxSlab);
+    block_ = fitting_block(block_, std::array{p_.a, p_.b, p_.c, p_.r, p_.y}, room);
     slabs_ = std::max<int64_t>(ceil_div(p_.k, block_[kK]), 1);
     parts_ = positive("parts");
     const int64_t float_room = binding_elements(DType::float32, arguments[2].as_int(), device);
     while (split() && partials_of(block_) > float_room) {
-      const size_t axis = block_[kM] * 4 >= block_[kN] && block_[kM] > 1 ? kM : kN;
+      size_t axis = block_[kM] * 4 >= block_[kN] && block_[kM] > 1 ? kM : kN;
+      for (size_t outer = kBatch; outer < block_.rank(); ++outer) axis = block_[outer] > 1 ? outer : axis;
       if (axis == kN && block_[kN] <= 4) refuse("k is split into {} parts, whose sums fit no binding", slabs_ * parts_);
-      block_[axis] = axis == kM ? ceil_div(block_[kM], 2) : round_up(ceil_div(block_[kN], 2), 4);
+      block_[axis] = axis != kN ? ceil_div(block_[axis], 2) : round_up(ceil_div(block_[kN], 2), 4);
     }
   }
 
   Value pieces() const {
     List blocks;
-    for (const Block& block : blocks_of({p_.m, p_.n, 1}, block_)) {
+    for (const Block& block : blocks_of(joined({p_.m, p_.n, 1}, p_.batch), block_)) {
       List products;
       for (int64_t slab = 0; slab < slabs_; ++slab) products.push_back(product(block, slab));
       blocks.emplace_back(Dict{{"products", products}, {"sums", split() ? List{sum(block)} : List()}});
@@ -65,38 +53,19 @@ class Cutter {
   }
 
   bool split() const { return slabs_ * parts_ > 1; }
+  static int64_t matrices(const Shape& block) { return axes_of(block, kBatch, block.rank()).count(); }
   // Rows of partial sums are padded to whole vectors.
-  static int64_t part_size(const Shape& block) { return block[kM] * round_up(block[kN], 4); }
+  static int64_t part_size(const Shape& block) { return matrices(block) * block[kM] * round_up(block[kN], 4); }
   int64_t partials_of(const Shape& block) const { return checked_multiply(part_size(block), slabs_ * parts_); }
 
-  void add_factor(Pass& pass, const std::string& name, size_t outer, const Block& block) const {
-    const Strides& strides = outer == kM ? p_.a : p_.b;
-    const Window window = window_of(block.origin, block.shape, strides);
-    const auto [along, width] = access_of(strides, outer, block.shape, window.offset);
-    pass.operands.push_back(operand_value(name, inputs_.at(outer)["role"].as_string(), window, width));
-    pass.uniforms.insert(pass.uniforms.end(), {{name + "_offset", window.offset / width},
-                                               {name + "_outer", strides[outer] / width},
-                                               {name + "_k", strides[kK] / width}});
-    pass.facts.emplace_back(
-        name, Dict{{"name", name}, {"size", outer == kM ? "m" : "n"}, {"alongK", along == kK}, {"width", width}});
-  }
-
-  // The output or the bias, whose rows are read or written four columns at a time.
-  static void add_rows(Pass& pass, const std::string& name, const Value& port, const Strides& strides,
-                       const Block& block) {
-    const Window window = window_of(block.origin, block.shape, strides);
-    const bool aligned = strides[kN] == 1 && strides[kM] % 4 == 0 && window.offset % 4 == 0 && block.shape[kN] % 4 == 0;
-    const int64_t width = aligned ? 4 : 1;
-    pass.operands.push_back(operand_value(name, port["role"].as_string(), window, width));
-    pass.uniforms.insert(pass.uniforms.end(), {{name + "_offset", window.offset / width},
-                                               {name + "_row", strides[kM] / width},
-                                               {name + "_column", strides[kN]}});
-    pass.facts.emplace_back(name, Dict{{"width", width}});
-  }
-
   void add_epilogue(Pass& pass, const Block& block) const {
-    if (p_.has_c) add_rows(pass, "c", inputs_.at(2), p_.c, block);
-    add_rows(pass, "y", output_, y_, block);
+    if (p_.has_c) pass.add_rows("c", input_at(*scope_, 2), p_.c, block, "n");
+    if (p_.has_r) pass.add_rows("r", input_at(*scope_, 3), p_.r, block, "n");
+    pass.add_rows("y", scope_->find("outputs").as_list().at(0), p_.y, block, "n");
+    if (p_.activation) {
+      map::add_constants(pass.uniforms, *p_.activation);
+      pass.facts.emplace_back("activation", p_.activation->to_value()["code"]);
+    }
     pass.uniforms.insert(pass.uniforms.end(), {{"alpha", p_.alpha}, {"beta", p_.beta}});
   }
 
@@ -122,21 +91,23 @@ class Cutter {
                      {"tiles_n", tiles_n},
                      {"tiles", tiles},
                      {"parts", parts_},
+                     {"matrices", matrices(block.shape)},
                      {"part_k", round_up(ceil_div(block.shape[kK], parts_), positive("k"))}};
-    add_factor(pass, "a", kM, block);
-    add_factor(pass, "b", kN, block);
+    if (p_.patches) pass.add_patches(input_at(*scope_, 0), p_, block);
+    if (!p_.patches) pass.add_factor("a", input_at(*scope_, 0), p_.a, block, kM, "m");
+    pass.add_factor("b", input_at(*scope_, 1), p_.b, block, kN, "n");
     if (split()) {
       add_partials(pass, output, true);
       pass.uniforms.emplace_back("first_part", slab * parts_);
     } else {
       add_epilogue(pass, output);
     }
-    return std::move(pass).to_value(tiles * parts_);
+    return std::move(pass).to_value(tiles * parts_ * matrices(block.shape));
   }
 
   Value sum(const Block& block) const {
     Pass pass;
-    pass.uniforms = {{"n", block.shape[kN]}, {"parts", slabs_ * parts_}};
+    pass.uniforms = {{"m", block.shape[kM]}, {"n", block.shape[kN]}, {"parts", slabs_ * parts_}};
     add_partials(pass, block, false);
     add_epilogue(pass, block);
     return std::move(pass).to_value(0);
@@ -144,9 +115,7 @@ class Cutter {
 
   Problem p_;
   Value tile_;
-  List inputs_;
-  Value output_;
-  Strides y_;
+  const jinja::Scope* scope_;
   Shape block_;
   int64_t slabs_;
   int64_t parts_;

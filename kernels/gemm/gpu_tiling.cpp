@@ -45,10 +45,11 @@ struct Tile {
   // and each wave waits once for memory.
   double expected_time(const Problem& p, int64_t parts, int64_t units) const {
     const auto real = [](int64_t value) { return static_cast<double>(value); };
-    const double workgroups = std::ceil(real(ceil_div(p.m, m) * ceil_div(p.n, n)) * real(parts) / real(units));
+    const double workgroups =
+        std::ceil(real(p.batch.count() * ceil_div(p.m, m) * ceil_div(p.n, n)) * real(parts) / real(units));
     const double step = workgroups * real(2 * m * n * k) / (gflops * 1e3) + std::ceil(workgroups / resident) * latency;
     const double product = real(ceil_div(ceil_div(p.k, parts), k)) * step + workgroups * real(m * n) * kPerOutputOfUnit;
-    return product + (parts > 1 ? kSecondPass + real(p.m * p.n) * real(parts) * kPerPartialSum : 0);
+    return product + (parts > 1 ? kSecondPass + real(p.batch.count() * p.m * p.n) * real(parts) * kPerPartialSum : 0);
   }
 
   int64_t m;

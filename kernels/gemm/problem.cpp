@@ -2,7 +2,26 @@
 
 #include <cstdlib>
 
+#include "core/strided.h"
+#include "core/text.h"
+
 namespace kernelry::gemm {
+
+Shape Problem::space() const { return joined({m, n, k}, batch); }
+
+int64_t Problem::start_of(const Strides& strides, int64_t matrix) const {
+  return matrix == 0 ? 0 : offset_at(batch, axes_of(strides, kBatch, strides.rank()), matrix);
+}
+
+void Problem::add_batch(const Shape& sizes, std::span<const Strides, 5> strides) {
+  const std::array operands{&a, &b, &c, &r, &y};
+  for (size_t axis = 0; axis < sizes.rank(); ++axis) {
+    if (sizes[axis] == 1) continue;
+    if (kBatch + batch.rank() == kMaxRank) refuse("at most {} axes of a batch may broadcast in turns", batch.rank());
+    batch.push_back(sizes[axis]);
+    for (size_t i = 0; i < operands.size(); ++i) operands.at(i)->push_back(strides[i][axis]);
+  }
+}
 
 Value Problem::to_value() const {
   // The axis along which b's neighbours lie closest in memory. An axis of size 1 has no neighbours.
@@ -11,27 +30,44 @@ Value Problem::to_value() const {
               {"m", m},
               {"n", n},
               {"k", k},
-              {"a", a},
-              {"b", b},
-              {"c", c},
+              {"batch", batch},
+              {"strides", List{a, b, c, r, y}},
               {"hasC", has_c},
+              {"hasR", has_r},
               {"alpha", alpha},
               {"beta", beta},
+              {"patches", patches ? Value(List{patches->geometry.to_value(), patches->image_step, patches->channels,
+                                               patches->channel_step, patches->channels_inner})
+                                  : Value(nullptr)},
+              {"activation", activation ? activation->to_value() : Value()},
               {"bAlong", along_k ? "k" : "n"},
               {"bContiguous", b[along_k ? kK : kN] == 1}};
 }
 
 Problem Problem::from_value(const Value& value) {
+  const auto strides = [&](size_t index) { return value["strides"].as_list().at(index).as_shape(); };
+  std::optional<Patches> patches;
+  if (value["patches"].truthy()) {
+    const List& parts = value["patches"].as_list();
+    patches = {window::Geometry(parts.at(0)), parts.at(1).as_int(), parts.at(2).as_int(), parts.at(3).as_int(),
+               parts.at(4).truthy()};
+  }
   return {dtype_named(value["dtype"].as_string()),
           value["m"].as_int(),
           value["n"].as_int(),
           value["k"].as_int(),
-          value["a"].as_shape(),
-          value["b"].as_shape(),
-          value["c"].as_shape(),
+          value["batch"].as_shape(),
+          strides(0),
+          strides(1),
+          strides(2),
+          strides(3),
+          strides(4),
           value["hasC"].truthy(),
+          value["hasR"].truthy(),
           value["alpha"].as_real(),
-          value["beta"].as_real()};
+          value["beta"].as_real(),
+          patches,
+          map::Formula::optional_from(value["activation"])};
 }
 
 }  // namespace kernelry::gemm

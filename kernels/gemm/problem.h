@@ -1,29 +1,53 @@
-// The gemm family's problem: y[m, n] = alpha · Σ a[m, k] · b[k, n] + beta · c[m, n], with y dense.
+// The gemm family's problem, for each matrix of a batch:
+// y[m, n] = activation(alpha · Σ a[m, k] · b[k, n] + beta · c[m, n] + r[m, n])
 #pragma once
 
-#include "kernelry/dtype.h"
-#include "kernelry/value.h"
+#include "map/formula.h"
+#include "window/geometry.h"
 
 namespace kernelry::gemm {
 
-// The axes of the space that the problem walks.
+// The axes of the space that the problem walks. The batch's follow them.
 inline constexpr size_t kM = 0;
 inline constexpr size_t kN = 1;
 inline constexpr size_t kK = 2;
+inline constexpr size_t kBatch = 3;
 
-// Kernels find a, b and c at the inputs 0, 1 and 2.
+// For a convolution, a is no matrix in memory: its rows are output pixels, perhaps of several images, and its
+// columns are the taps and channels of each one's window.
+struct Patches {
+  window::Geometry geometry;
+  int64_t image_step;
+  int64_t channels;
+  int64_t channel_step;
+  bool channels_inner;  // k is (taps, channel); else (channel, taps)
+};
+
+// Kernels find a, b, c and r at the inputs 0 to 3.
 struct Problem {
   DType dtype = DType::float32;
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
-  // Strides along (m, n, k), zero where the operand lacks the axis. A transpose is just other strides.
+  Shape batch;
+  // Strides along the space, zero where the operand lacks the axis. A transpose is just other strides.
   Strides a;
   Strides b;
   Strides c;
+  Strides r;
+  Strides y;
   bool has_c = false;
+  bool has_r = false;
   double alpha = 1;
   double beta = 1;
+  std::optional<Patches> patches;
+  std::optional<map::Formula> activation;
+
+  Shape space() const;
+  // Of an operand's matrix at that index of the batch.
+  int64_t start_of(const Strides& strides, int64_t matrix) const;
+  // Adds axes of the batch, with the strides of a, b, c, r and y along them.
+  void add_batch(const Shape& sizes, std::span<const Strides, 5> strides);
 
   Value to_value() const;
   static Problem from_value(const Value& value);

@@ -1,46 +1,58 @@
-// The reference "gemm": ONNX's definition as three plain loops in float64, with the tolerance of a sum of products.
+// The reference "gemm": the definition of Gemm and MatMul as plain loops in float64, with the tolerance of a sum of
+// products. It takes factors of rank 2 or more.
 #include <cmath>
 
+#include "core/json.h"
+#include "core/strided.h"
 #include "core/text.h"
 #include "harness/expectation.h"
 
 namespace kernelry::gemm {
 namespace {
 
-double at(const harness::Doubles& matrix, bool transposed, int64_t row, int64_t column) {
-  return matrix.values[transposed ? column * matrix.shape[1] + row : row * matrix.shape[1] + column];
-}
-
-double broadcast_at(const harness::Doubles& c, int64_t row, int64_t column) {
-  const int64_t columns = c.shape.rank() > 0 ? c.shape.back() : 1;
-  const int64_t rows = c.shape.rank() > 1 ? c.shape[0] : 1;
-  return c.values[row % rows * columns + column % columns];
+// A factor with its last two axes in the order in which they are multiplied.
+harness::Doubles turned(const harness::Doubles& x, bool transposed) {
+  if (x.shape.rank() < 2) fail("the reference takes matrices");
+  if (!transposed) return x;
+  harness::Doubles y = x;
+  const int64_t rows = x.shape[x.shape.rank() - 2];
+  const int64_t columns = x.shape.back();
+  std::swap(y.shape[y.shape.rank() - 2], y.shape.back());
+  for (int64_t i = 0; i < x.shape.count(); ++i) {
+    const int64_t inside = i % (rows * columns);
+    y.values[i - inside + inside % columns * rows + inside / columns] = x.values[i];
+  }
+  return y;
 }
 
 harness::Expected reference(const harness::ReferenceCall& call) {
-  const auto& a = call.inputs.at(0);
-  const auto& b = call.inputs.at(1);
-  const auto& c = call.inputs.at(2);
-  if (!a || !b || a->shape.rank() != 2 || b->shape.rank() != 2) fail("the reference takes two matrices");
-  const bool trans_a = call.attrs["transA"].truthy();
-  const bool trans_b = call.attrs["transB"].truthy();
-  const double alpha = call.attrs["alpha"].as_real();
-  const int64_t depth = a->shape[trans_a ? 0 : 1];
-  const double unit = (std::sqrt(depth) + 4) * (call.dtype == DType::float64 ? 0x1p-52 : 0x1p-23);
-  harness::Expected y{{a->shape[trans_a ? 1 : 0], b->shape[trans_b ? 0 : 1]}, {}, {}};
-  for (int64_t i = 0; i < y.shape[0]; ++i) {
-    for (int64_t j = 0; j < y.shape[1]; ++j) {
-      double sum = 0;
-      double magnitude = 0;
-      for (int64_t k = 0; k < depth; ++k) {
-        const double product = at(*a, trans_a, i, k) * at(*b, trans_b, k, j);
-        sum += product;
-        magnitude += std::fabs(product);
-      }
-      const double bias = c ? call.attrs["beta"].as_real() * broadcast_at(*c, i, j) : 0;
-      y.values.push_back(alpha * sum + bias);
-      y.tolerances.push_back(unit * (std::fabs(alpha) * magnitude + std::fabs(bias)));
+  const harness::Doubles a = turned(call.input(0), call.attrs["transA"].truthy());
+  const harness::Doubles b = turned(call.input(1), call.attrs["transB"].truthy());
+  const double alpha = merged(1, call.attrs["alpha"]).as_real();
+  const double beta = merged(1, call.attrs["beta"]).as_real();
+  const int64_t m = a.shape[a.shape.rank() - 2];
+  const int64_t depth = a.shape.back();
+  const int64_t n = b.shape.back();
+  const Shape batch = broadcast_shapes(axes_of(a.shape, 0, a.shape.rank() - 2), axes_of(b.shape, 0, b.shape.rank() - 2))
+                          .value_or(Shape());
+  const Shape whole_a = joined(batch, {m, depth});
+  const Shape whole_b = joined(batch, {depth, n});
+  harness::Expected y{joined(batch, {m, n}), {}, {}};
+  for (int64_t i = 0, count = y.shape.count(); i < count; ++i) {
+    double sum = 0;
+    double magnitude = 0;
+    const int64_t row = depth > 0 ? a.broadcast_place(whole_a, i / n * depth) : 0;
+    const int64_t column = depth > 0 ? b.broadcast_place(whole_b, i / n / m * depth * n + i % n) : 0;
+    for (int64_t k = 0; k < depth; ++k) {
+      const double product = a.values[row + k] * b.values[column + k * n];
+      sum += product;
+      magnitude += std::fabs(product);
     }
+    const double bias = call.has(2) ? beta * call.input(2).broadcast_at(y.shape, i) : 0;
+    const double residual = call.has(3) ? call.input(3).broadcast_at(y.shape, i) : 0;
+    y.values.push_back(alpha * sum + bias + residual);
+    y.tolerances.push_back(call.unit_of_sum(depth) *
+                           (std::fabs(alpha) * magnitude + std::fabs(bias) + std::fabs(residual)));
   }
   return y;
 }

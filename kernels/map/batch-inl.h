@@ -58,6 +58,7 @@ KERNELRY_BATCHED(operator*(const Batch<T>& a, Also<T> b), hn::Mul(a.v[i], b.v[i]
 KERNELRY_BATCHED(operator/(const Batch<T>& a, Also<T> b), hn::Div(a.v[i], b.v[i]))
 KERNELRY_BATCHED(mul_add(const Batch<T>& a, Also<T> b, Also<T> c), hn::MulAdd(a.v[i], b.v[i], c.v[i]))
 KERNELRY_BATCHED(abs(const Batch<T>& a), hn::Abs(a.v[i]))
+KERNELRY_BATCHED(sqrt(const Batch<T>& a), hn::Sqrt(a.v[i]))
 // What these two make of NaN differs between instruction sets.
 KERNELRY_BATCHED(min(const Batch<T>& a, Also<T> b), hn::Min(a.v[i], b.v[i]))
 KERNELRY_BATCHED(max(const Batch<T>& a, Also<T> b), hn::Max(a.v[i], b.v[i]))

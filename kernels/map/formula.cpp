@@ -1,45 +1,27 @@
 #include "map/formula.h"
 
-#include <optional>
+#include <numbers>
 
-#include "core/json.h"
 #include "core/text.h"
 #include "jinja/evaluate.h"
+#include "map/formula_steps.h"
 
 namespace kernelry::map {
 namespace {
 
 using jinja::Node;
 
-constexpr size_t kMaxSteps = 256;
-
-// Each function's number of arguments.
-const Dict& functions() {
-  static const Dict kFunctions{{"erf", 1},     {"gelu", 1},  {"gelu_tanh", 1}, {"relu", 1},
-                               {"sigmoid", 1}, {"swish", 2}, {"tanh", 1}};
-  return kFunctions;
-}
+bool is_name(const Node& node, std::string_view name) { return node.kind == Node::Kind::name && node.text == name; }
 
 class Compiler {
  public:
-  Compiler(const List& inputs, const jinja::Scope& scope) : inputs_(&inputs), scope_(&scope) {
-    formula_.inputs = inputs.size();
-  }
+  Compiler(const List& inputs, const jinja::Scope& scope) : inputs_(&inputs), scope_(&scope), steps_(inputs.size()) {}
 
-  Formula compile(const Node& root) {
-    const size_t result = emit(root);
-    if (result < kFirstStep) add_step("identity", {result});
-    for (Step& step : formula_.steps) {
-      for (size_t& argument : step.arguments) {
-        if (argument >= kFirstStep) argument += formula_.inputs + formula_.constants.size() - kFirstStep;
-      }
-    }
-    return formula_;
-  }
+  Formula compile(const Node& root, DType output) { return steps_.finish(emit(root), output); }
 
  private:
-  // Steps are numbered from here until the number of constants is known.
-  static constexpr size_t kFirstStep = size_t{1} << 30;
+  Value evaluate(const Node& node) const { return jinja::evaluate(node, *scope_); }
+  Term tensor(size_t index) const { return Steps::tensor(index, dtype_named((*inputs_)[index]["dtype"].as_string())); }
 
   std::optional<size_t> input_named(const Node& node) const {
     for (size_t i = 0; node.kind == Node::Kind::name && i < inputs_->size(); ++i) {
@@ -49,49 +31,69 @@ class Compiler {
   }
 
   bool varies(const Node& node) const {
-    return input_named(node) || std::ranges::any_of(node.children, [&](const Node& child) { return varies(child); });
+    if (input_named(node) || is_name(node, "inputs")) return true;
+    // A function's name is no input, even if an input has the same.
+    const bool call = node.kind == Node::Kind::call;
+    return (call && is_name(node.children[0], "index")) ||
+           std::any_of(node.children.begin() + (call ? 1 : 0), node.children.end(),
+                       [&](const Node& child) { return varies(child); });
   }
 
-  size_t add_step(const std::string& op, std::vector<size_t> arguments) {
-    if (formula_.steps.size() == kMaxSteps) fail("a formula has at most {} operations", kMaxSteps);
-    formula_.steps.push_back({op, std::move(arguments)});
-    return kFirstStep + formula_.steps.size() - 1;
+  // The branch that a constant condition takes, or else the node itself.
+  const Node& taken(const Node& node) const {
+    if (node.kind != Node::Kind::conditional || varies(node.children[0])) return node;
+    return taken(node.children[evaluate(node.children[0]).truthy() ? 1 : 2]);
   }
 
-  size_t add_constant(double value) {
-    formula_.constants.push_back(value);
-    return formula_.inputs + formula_.constants.size() - 1;
-  }
+  bool is_none(const Node& node) const { return !varies(taken(node)) && evaluate(taken(node)).is(Value::Kind::null); }
 
-  size_t emit_call(const Node& node) {
+  Term emit_call(const Node& node) {
     const std::string& name = node.children[0].text;
-    const Value& arity = lookup(functions(), name);
-    if (!arity.is_defined()) fail("formulas have no function '{}', only {}", name, join(keys_of(functions())));
-    if (arity != node.children.size() - 1) fail("{} takes {} argument(s)", name, arity.as_int());
-    std::vector<size_t> arguments;
-    for (size_t i = 1; i < node.children.size(); ++i) arguments.push_back(emit(node.children[i]));
-    return add_step(name, std::move(arguments));
+    const std::span<const Node> given = std::span(node.children).subspan(1);
+    if (name == "index")
+      return steps_.counter(given.empty() ? std::nullopt : std::optional(evaluate(given[0]).as_int()));
+    if (given.size() == 1 && is_name(given[0], "inputs") && !inputs_->empty()) {
+      Term folded = tensor(0);
+      for (size_t i = 1; i < inputs_->size(); ++i) folded = steps_.call(name, {folded, tensor(i)});
+      return folded;
+    }
+    std::vector<Term> arguments;
+    // min and max pass over a bound that is none.
+    if ((name == "min" || name == "max") && given.size() == 2 && is_none(given[1])) return emit(given[0]);
+    for (const Node& argument : given) arguments.push_back(emit(argument));
+    // gelu(x, f) takes the erf of x·f, so that a fused graph keeps its own rounding of √½.
+    if (name == "gelu" && given.size() == 1) arguments.push_back(steps_.constant(std::numbers::sqrt2 / 2));
+    return steps_.call(name, arguments);
   }
 
-  size_t emit(const Node& node) {
-    static const Dict kOperators{{"+", "add"}, {"-", "sub"}, {"*", "mul"}, {"/", "div"}};
-    if (const auto input = input_named(node)) return *input;
-    if (!varies(node)) return add_constant(jinja::evaluate(node, *scope_).as_real());
+  // A short list of constants, indexed by a tensor.
+  Term emit_lookup(const Value& list, Term index) {
+    Term found = steps_.constant(0);
+    for (size_t i = 0; i < list.as_list().size(); ++i) {
+      const Term here = steps_.binary("==", index, steps_.constant(i));
+      found = steps_.call("where", {here, steps_.constant(list.as_list()[i]), found});
+    }
+    return found;
+  }
+
+  Term emit(const Node& written) {
+    const Node& node = taken(written);
+    if (const auto input = input_named(node)) return tensor(*input);
+    if (!varies(node)) return steps_.constant(evaluate(node));
     const std::vector<Node>& parts = node.children;
     if (node.kind == Node::Kind::call) return emit_call(node);
-    if (node.kind == Node::Kind::conditional && !varies(parts[0])) {
-      return emit(parts[jinja::evaluate(parts[0], *scope_).truthy() ? 1 : 2]);
+    if (node.kind == Node::Kind::index && !varies(parts[0])) return emit_lookup(evaluate(parts[0]), emit(parts[1]));
+    if (node.kind != Node::Kind::unary && node.kind != Node::Kind::binary) {
+      fail("tensors take only arithmetic, comparisons, logic and the formula functions");
     }
-    if (node.kind == Node::Kind::unary && node.text == "-") return add_step("mul", {emit(parts[0]), add_constant(-1)});
-    const Value& op = lookup(kOperators, node.text);
-    if (node.kind != Node::Kind::binary || !op.is_defined())
-      fail("tensors take only + - * / and the formula functions");
-    return add_step(op.as_string(), {emit(parts[0]), emit(parts[1])});
+    const Term first = emit(parts[0]);
+    if (node.kind == Node::Kind::binary) return steps_.binary(node.text, first, emit(parts[1]));
+    return node.text == "not" ? steps_.negation(first) : steps_.binary("*", first, steps_.constant(-1));
   }
 
   const List* inputs_;
   const jinja::Scope* scope_;
-  Formula formula_;
+  Steps steps_;
 };
 
 }  // namespace
@@ -101,23 +103,31 @@ Value Formula::to_value() const {
   for (const Step& step : steps) {
     listed.emplace_back(Dict{{"op", step.op}, {"arguments", List(step.arguments.begin(), step.arguments.end())}});
   }
-  return Dict{{"inputs", inputs}, {"constants", List(constants.begin(), constants.end())}, {"steps", listed}};
+  // Shaders read which constants are real, and not their values.
+  List real;
+  for (const Value& constant : constants) real.emplace_back(constant.is(Value::Kind::real));
+  return Dict{{"code", Dict{{"inputs", inputs}, {"real", real}, {"steps", listed}}}, {"constants", constants}};
 }
 
 Formula Formula::from_value(const Value& value) {
-  Formula formula;
-  formula.inputs = value["inputs"].as_int();
-  for (const Value& constant : value["constants"].as_list()) formula.constants.push_back(constant.as_real());
-  for (const Value& step : value["steps"].as_list()) {
+  Formula formula{static_cast<size_t>(value["code"]["inputs"].as_int()), value["constants"].as_list(), {}};
+  for (const Value& step : value["code"]["steps"].as_list()) {
     const Shape arguments = step["arguments"].as_shape();
     formula.steps.push_back({step["op"].as_string(), {arguments.begin(), arguments.end()}});
   }
   return formula;
 }
 
-Formula compile_formula(std::string_view text, const List& inputs, const jinja::Scope& scope) {
-  return in_context(formatted("in the formula `{}`", text.substr(0, 200)),
-                    [&] { return Compiler(inputs, scope).compile(jinja::parse_expression(text)); });
+Formula compile_formula(std::string_view text, const List& inputs, DType output, const jinja::Scope& scope) {
+  return in_context([&] { return formatted("in the formula `{}`", text.substr(0, 200)); },
+                    [&] { return Compiler(inputs, scope).compile(*jinja::parsed(text), output); });
+}
+
+std::optional<Formula> compile_activation(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  Formula formula = compile_formula(text, {Dict{{"key", "x"}, {"dtype", "float32"}}}, DType::float32, jinja::Scope());
+  if (!formula.counters.empty()) fail("an activation cannot use index()");
+  return formula;
 }
 
 }  // namespace kernelry::map

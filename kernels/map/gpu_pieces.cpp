@@ -1,22 +1,26 @@
-// mapPieces(problem, inputs, maxBytes): the dispatches of map.wgsl.jinja, each with tensors that fit a binding.
+// mapPieces(problems, maxBytes): the dispatches of map.wgsl.jinja, each with tensors that fit a binding.
 #include "core/arithmetic.h"
+#include "map/gpu_formula.h"
 #include "map/problem.h"
 #include "package/functions.h"
 #include "plan/gpu_storage.h"
+#include "plan/resources.h"
 
 namespace kernelry::map {
 namespace {
 
 // How the shader reaches four neighbours along the last axis.
-std::string_view access_of(const Shape& shape, const Strides& strides, const Window& window) {
+std::string_view access_of(const Walk& walk, const Window& window) {
+  if (walk.port == Walk::kCounter) return "counter";
+  const Strides& strides = walk.strides;
   if (strides.back() == 0) return "repeat";
-  bool aligned = strides.back() == 1 && window.offset % 4 == 0;
-  for (size_t axis = 0; axis + 1 < shape.rank(); ++axis) aligned = aligned && strides[axis] % 4 == 0;
+  bool aligned = strides.back() == 1 && window.offset % 4 == 0 && size_of(walk.dtype) < 8;
+  for (size_t axis = 0; axis + 1 < strides.rank(); ++axis) aligned = aligned && strides[axis] % 4 == 0;
   return aligned ? "vector" : "gather";
 }
 
-// The last of `strides` and `semantics` is the output's.
-Value piece_of(const Problem& problem, const Block& block, const std::vector<Strides>& strides, const List& semantics) {
+// The last of `walks` is the output.
+Value piece_of(const Formula& formula, const Block& block, const std::vector<Walk>& walks, const Value& device) {
   Shape quads = block.shape;
   quads.back() = ceil_div(quads.back(), 4);
   // All quads before this one lie wholly inside their rows.
@@ -25,34 +29,44 @@ Value piece_of(const Problem& problem, const Block& block, const std::vector<Str
   for (size_t axis = 1; axis < quads.rank(); ++axis) uniforms.emplace_back(formatted("size{}", axis), quads[axis]);
   List operands;
   List tensors;
-  for (size_t i = 0; i < strides.size(); ++i) {
-    const std::string name = i + 1 == strides.size() ? "y" : formatted("x{}", i);
-    const Window window = window_of(block.origin, block.shape, strides[i]);
-    const std::string_view access = access_of(block.shape, strides[i], window);
+  for (const Walk& walk : walks) {
+    const std::string name = &walk == &walks.back() ? "y" : formatted("x{}", tensors.size());
+    const Window window = window_of(block.origin, block.shape, walk.strides, walk.offset);
+    const std::string_view access = access_of(walk, window);
     const int64_t width = access == "vector" ? 4 : 1;
-    operands.push_back(operand_value(name, semantics[i].as_string(), window, width));
-    tensors.emplace_back(Dict{{"name", name}, {"access", access}});
-    uniforms.emplace_back(name + "_offset", window.offset / width);
+    if (access != "counter") operands.push_back(operand_value(name, walk.role, window, width));
+    tensors.emplace_back(Dict{{"name", name},
+                              {"access", access},
+                              {"dtype", name_of(walk.dtype)},
+                              {"scalar", wgsl_scalar(stored_dtype(walk.dtype, device))}});
+    uniforms.emplace_back(name + "_offset", access == "counter" ? window.start + window.offset : window.offset / width);
     for (size_t axis = 0; axis < quads.rank(); ++axis) {
-      uniforms.emplace_back(formatted("{}_stride{}", name, axis), strides[i][axis] / width);
+      uniforms.emplace_back(formatted("{}_stride{}", name, axis), static_cast<uint32_t>(walk.strides[axis] / width));
     }
   }
-  const std::vector<double>& constants = problem.formula.constants;
-  for (size_t i = 0; i < constants.size(); ++i) uniforms.emplace_back(formatted("constant{}", i), constants[i]);
-  return Dict{{"operands", operands}, {"uniforms", uniforms}, {"tensors", tensors}};
+  add_constants(uniforms, formula);
+  return Dict{{"operands", operands},
+              {"uniforms", uniforms},
+              {"tensors", tensors},
+              {"rank", quads.rank()},
+              {"code", formula.to_value()["code"]}};
 }
 
 Value map_pieces(const jinja::Arguments& arguments) {
-  const Problem problem = Problem::from_value(arguments[0]);
-  std::vector<Strides> strides = problem.strides;
-  strides.push_back(dense_strides(problem.shape));
-  List semantics;
-  for (const Value& input : arguments[1].as_list()) semantics.push_back(input["role"]);
-  semantics.push_back(arguments.scope->find("outputs").as_list().at(0)["role"]);
-  const int64_t room = binding_elements(problem.dtype, arguments[2].as_int(), arguments.scope->find("device"));
+  const Value& device = arguments.scope->find("device");
   List pieces;
-  for (const Block& block : blocks_of(problem.shape, fitting_block(problem.shape, strides, room))) {
-    pieces.push_back(piece_of(problem, block, strides, semantics));
+  for (const Value& listed : arguments[0].as_list()) {
+    const Problem problem = Problem::from_value(listed);
+    std::vector<Walk> walks = problem.inputs;
+    walks.push_back(problem.output);
+    Shape size = problem.shape;
+    if (size.count() == 0) continue;
+    for (const Walk& walk : walks) {
+      if (walk.port == Walk::kCounter) continue;
+      size = fitting_block(size, {&walk.strides, 1}, binding_elements(walk.dtype, arguments[1].as_int(), device));
+    }
+    for (const Block& block : blocks_of(problem.shape, size))
+      pieces.push_back(piece_of(problem.formula, block, walks, device));
   }
   return pieces;
 }

@@ -32,18 +32,25 @@ HWY_INLINE Doubles each_lane(const Doubles& x, double (*function)(double)) {
   return Doubles::load(lanes);
 }
 
-// Relative error under 3e-7. Infinite from t = 127.5, so that dividing by it gives 0 whatever the dividend.
-// NaN may come out as a number.
-HWY_INLINE Floats one_plus_exp2(const Floats& t) {
+// addend + 2^t for t from -127, where the power is 0, to 128, where it is infinite. Relative error under 3e-7.
+HWY_INLINE Floats exp2_plus(const Floats& t, const Floats& addend) {
   // Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias added.
   constexpr double kRounder = 0x1.8p23 + 127;
-  const Floats clamped = max(min(t, 128), -64);
-  const Floats shifted = clamped + kRounder;
-  const Floats fraction = clamped - (shifted - kRounder);
+  const Floats shifted = t + kRounder;
+  const Floats fraction = t - (shifted - kRounder);
   // Minimax for the relative error of 2^f on [-1/2, 1/2], exact at 0.
   const Floats power = polynomial(fraction, 1.32647273e-3, 9.67151299e-3, 5.55073358e-2, 0.240222424, 0.693147004, 1);
-  return mul_add(power, as_exponent(shifted), 1);
+  return mul_add(power, as_exponent(shifted), addend);
 }
+
+// For x <= 0, as in a softmax. It keeps NaN, and gives 0 long before the slow subnormal numbers.
+HWY_INLINE Floats exp_of_negative(const Floats& x) {
+  return exp2_plus(where_less(x, -60, -127, x * std::numbers::log2e), 0);
+}
+HWY_INLINE Doubles exp_of_negative(const Doubles& x) { return each_lane(x, std::exp); }
+
+// Infinite from t = 127.5, so that dividing by it gives 0 whatever the dividend. NaN may come out as a number.
+HWY_INLINE Floats one_plus_exp2(const Floats& t) { return exp2_plus(max(min(t, 128), -64), 1); }
 HWY_INLINE Doubles one_plus_exp2(const Doubles& t) { return each_lane(t, std::exp2) + 1; }
 
 // Relative error under 5e-7, nearly all of it from rounding. NaN may come out as a number.
@@ -80,6 +87,10 @@ struct Primitives {
   static HWY_INLINE B sub(const B& a, const B& b) { return a - b; }
   static HWY_INLINE B mul(const B& a, const B& b) { return a * b; }
   static HWY_INLINE B div(const B& a, const B& b) { return a / b; }
+  static HWY_INLINE B abs(const B& x, const B& /*unused*/) { return HWY_NAMESPACE::abs(x); }
+  static HWY_INLINE B min(const B& a, const B& b) { return keeping_nan(a, where_less(a, b, a, b)); }
+  static HWY_INLINE B max(const B& a, const B& b) { return keeping_nan(a, where_less(b, a, a, b)); }
+  static HWY_INLINE B sqrt(const B& x, const B& /*unused*/) { return HWY_NAMESPACE::sqrt(x); }
   static HWY_INLINE B relu(const B& x, const B& /*unused*/) { return where_less(x, 0, 0, x); }
   static HWY_INLINE B erf(const B& x, const B& /*unused*/) { return keeping_nan(x, erf_of_number(x)); }
   static HWY_INLINE B tanh(const B& x, const B& /*unused*/) { return HWY_NAMESPACE::tanh(x); }
@@ -88,9 +99,10 @@ struct Primitives {
   }
   static HWY_INLINE B swish(const B& x, const B& alpha) { return x / one_plus_exp2(x * (alpha * -kLog2e)); }
 
-  // Halving is exact, so this rounds just as 0.5·x·(1 + erf(x·√½)) does when it is spelled out.
-  static HWY_INLINE B gelu(const B& x, const B& /*unused*/) {
-    return x * mul_add(erf_of_number(x * (std::numbers::sqrt2 / 2)), 0.5, 0.5);
+  // Halving is exact, so these round just as 0.5·x·(1 + erf(...)) does when it is spelled out.
+  static HWY_INLINE B gelu(const B& x, const B& factor) { return x * mul_add(erf_of_number(x * factor), 0.5, 0.5); }
+  static HWY_INLINE B gelu_div(const B& x, const B& divisor) {
+    return x * mul_add(erf_of_number(x / divisor), 0.5, 0.5);
   }
 
   // 0.5·(1 + tanh(u)) is sigmoid(2u), which neither overflows nor cancels.

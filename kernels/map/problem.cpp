@@ -1,59 +1,44 @@
 #include "map/problem.h"
 
 #include "core/strided.h"
-#include "core/text.h"
-#include "package/bind.h"
-#include "package/functions.h"
 
 namespace kernelry::map {
 namespace {
 
-Shape output_shape(const List& inputs) {
-  Shape shape;
-  std::vector<std::string> seen;
-  for (const Value& input : inputs) {
-    const Shape own = input["shape"].as_shape();
-    seen.push_back(formatted("{} is {}", input["key"].as_string(), to_string(own)));
-    const std::optional<Shape> common = broadcast_shapes(shape, own);
-    if (!common)
-      refuse("{}, which do not broadcast: from the last axis, sizes must be equal or 1", join(seen, " and "));
-    shape = *common;
-  }
-  try {
-    shape.count();
-  } catch (const Error& error) {
-    refuse("{}, and {}", join(seen, " and "), error.what());
-  }
-  return shape;
+Value value_of(const Walk& walk) {
+  return Dict{{"port", walk.port},
+              {"role", walk.role},
+              {"dtype", name_of(walk.dtype)},
+              {"strides", walk.strides},
+              {"offset", walk.offset}};
 }
-
-Value map_problem(const jinja::Arguments& arguments) {
-  const List& inputs = arguments[0].as_list();
-  if (inputs.empty()) fail("a formula needs an input");
-  const Shape output = output_shape(inputs);
-  std::vector<Strides> strides;
-  for (const Value& input : inputs) {
-    if (input["dtype"] != inputs[0]["dtype"]) fail("a formula's inputs must have one type");
-    const Layout layout = layout_of(input);
-    strides.push_back(broadcast_strides(layout.shape, layout.strides, output));
-  }
-  Shape shape = output;
-  merge_axes(shape, strides);
-  return Dict{{"dtype", inputs[0]["dtype"]},
-              {"outputShape", output},
-              {"shape", shape},
-              {"strides", List(strides.begin(), strides.end())},
-              {"formula", compile_formula(arguments[1].as_string(), inputs, *arguments.scope).to_value()}};
-}
-
-const ManifestFunction kMapProblem("mapProblem", map_problem);
 
 }  // namespace
 
+Walk walk_of(const Value& tensor) {
+  return {tensor["port"].as_int(), tensor["role"].as_string(), dtype_named(tensor["dtype"].as_string()),
+          tensor["strides"].as_shape(), tensor["offset"].is_defined() ? tensor["offset"].as_int() : 0};
+}
+
+void Problem::simplify() {
+  const Shape order = memory_order(output.strides);
+  std::vector<Strides> strides{permuted(output.strides, order)};
+  for (const Walk& input : inputs) strides.push_back(permuted(input.strides, order));
+  shape = permuted(shape, order);
+  merge_axes(shape, strides);
+  output.strides = strides[0];
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i].strides = strides[i + 1];
+}
+
+Value Problem::to_value() const {
+  List walks;
+  for (const Walk& input : inputs) walks.push_back(value_of(input));
+  return Dict{{"shape", shape}, {"inputs", walks}, {"output", value_of(output)}, {"formula", formula.to_value()}};
+}
+
 Problem Problem::from_value(const Value& value) {
-  Problem problem{
-      dtype_named(value["dtype"].as_string()), value["shape"].as_shape(), {}, Formula::from_value(value["formula"])};
-  for (const Value& strides : value["strides"].as_list()) problem.strides.push_back(strides.as_shape());
+  Problem problem{value["shape"].as_shape(), {}, walk_of(value["output"]), Formula::from_value(value["formula"])};
+  for (const Value& input : value["inputs"].as_list()) problem.inputs.push_back(walk_of(input));
   return problem;
 }
 

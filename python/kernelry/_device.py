@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -29,13 +30,19 @@ class Device:
         self, kind: str = "auto", *, threads: int | None = None, isa: str | None = None, limits: str = "adapter"
     ) -> None:
         self._core = _core.Device(kind, count_of(threads, "threads"), isa or "", limits)
+        self._made_by: tuple[Any, ...] = (functools.partial(Device, threads=threads, isa=isa, limits=limits), (kind,))
 
     @classmethod
     def shared(cls, kind: str = "auto") -> Device:
         """The process's device of that kind, which get_kernel() uses when it is given a name."""
         device = cls.__new__(cls)
         device._core = _core.Device.shared(kind)
+        device._made_by = (cls.shared, (kind,))
         return device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle opens the same kind of device, with the same options, in the process that loads it."""
+        return self._made_by
 
     @property
     def kind(self) -> str:
@@ -50,6 +57,11 @@ class Device:
     def tensor(self, array: Any) -> _core.Tensor:
         """Copies an array to the device. On the CPU, kernels pack such weights once."""
         return self._core.tensor(array)
+
+    @property
+    def shaders_compiled(self) -> int:
+        """How many so far."""
+        return self._core.shaders_compiled()
 
     def synchronize(self) -> None:
         """Waits until all calls made so far have finished."""

@@ -57,18 +57,22 @@ class Kernel:
         outputs: dict[str, Any] | None = None,
         variant: str | None = None,
         tunables: Mapping[str, Any] | None = None,
+        opset: int | None = None,
         **inputs: Any,
     ) -> Results:
         """Runs the operator on arrays of any strides, or on Tensors, given by ONNX name or call key.
 
         The results are Tensors if an input is one, else NumPy arrays. `outputs` gives dense memory to write them
-        to. `variant` forces one of variants(), and `tunables` override the package's.
+        to, or None to ask for an optional one. `variant` forces one of variants(), and `tunables` override the
+        package's. `opset` is that of ai.onnx, by default the newest.
         """
         if unnamed:
             raise _core.Error(f"{self.name}: inputs are passed by name; `kernelry show {self.name}` lists them")
         results = Results()
         results._kernel = self._core
-        self._core.call(results, inputs, attrs, variant, tunables, outputs)
+        self._core.call(
+            results, inputs, attrs, variant, tunables, outputs, 0 if opset is None else count_of(opset, "opset")
+        )
         return results
 
     def explain(

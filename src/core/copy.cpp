@@ -8,18 +8,46 @@
 namespace kernelry {
 namespace {
 
+// A constant may lie in a file at any address.
+template <class T>
+T element_at(const char* bytes, int64_t index) {
+  T element;
+  std::memcpy(&element, bytes + index * static_cast<int64_t>(sizeof(T)), sizeof(T));
+  return element;
+}
+
+template <class To, class From>
+To converted(From value) {
+  if constexpr (std::is_class_v<From> || std::is_class_v<To>) {
+    return static_cast<To>(static_cast<float>(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
 template <class From, class To>
-void copy_as(const View& source, int64_t first, int64_t count, void* destination) {
-  const int64_t step = source.strides.back();
-  for_each_run(source.shape, source.strides, first, count, [&](int64_t offset, int64_t done, int64_t length) {
-    const From* from = static_cast<const From*>(source.data) + offset;
-    To* to = static_cast<To*>(destination) + done;
-    if constexpr (std::is_same_v<From, To>) {
-      if (step == 1) return void(std::memcpy(to, from, static_cast<size_t>(length) * sizeof(To)));
-      for (int64_t i = 0; i < length; ++i) to[i] = from[i * step];
-    } else {
-      for (int64_t i = 0; i < length; ++i) to[i] = static_cast<To>(static_cast<float>(from[i * step]));
-    }
+void copy_run(const char* from, int64_t step, int64_t length, void* destination) {
+  To* to = static_cast<To*>(destination);
+  if constexpr (std::is_same_v<From, To>) {
+    if (step == 1) return void(std::memcpy(to, from, static_cast<size_t>(length) * sizeof(To)));
+  }
+  for (int64_t i = 0; i < length; ++i) to[i] = converted<To>(element_at<From>(from, i * step));
+}
+
+using CopyRun = void (*)(const char* from, int64_t step, int64_t length, void* destination);
+
+CopyRun run_for(DType from, DType to) {
+  if (from == to) return visit_bits(to, []<class T>(T) -> CopyRun { return copy_run<T, T>; });
+  if (is_float(from)) {
+    return visit_float(from, [&]<class From>(From) {
+      return visit_float(to, []<class To>(To) -> CopyRun { return copy_run<From, To>; });
+    });
+  }
+  return visit_integer(from, [&]<class From>(From) -> CopyRun {
+    if (to == DType::float64) return copy_run<From, double>;
+    if (to == DType::boolean) return copy_run<From, bool>;
+    if (is_float(to)) fail("{} cannot be copied to {}", name_of(from), name_of(to));
+    return visit_bits(to, []<class To>(To) -> CopyRun { return copy_run<From, To>; });
   });
 }
 
@@ -28,17 +56,13 @@ void copy_as(const View& source, int64_t first, int64_t count, void* destination
 void copy_elements(const View& source, int64_t first, int64_t count, DType dtype, void* destination) {
   View merged = source;
   merge_axes(merged.shape, {&merged.strides, 1});
-  if (source.dtype != dtype) {
-    return visit_float(source.dtype, [&]<class From>(From) {
-      visit_float(dtype, [&]<class To>(To) { copy_as<From, To>(merged, first, count, destination); });
-    });
-  }
-  switch (size_of(dtype)) {
-    case 1: return copy_as<uint8_t, uint8_t>(merged, first, count, destination);
-    case 2: return copy_as<uint16_t, uint16_t>(merged, first, count, destination);
-    case 4: return copy_as<uint32_t, uint32_t>(merged, first, count, destination);
-    default: return copy_as<uint64_t, uint64_t>(merged, first, count, destination);
-  }
+  const CopyRun copy = run_for(source.dtype, dtype);
+  const auto from_size = static_cast<int64_t>(size_of(source.dtype));
+  const auto to_size = static_cast<int64_t>(size_of(dtype));
+  for_each_run(merged.shape, merged.strides, first, count, [&](int64_t offset, int64_t done, int64_t length) {
+    copy(static_cast<const char*>(source.data) + offset * from_size, merged.strides.back(), length,
+         static_cast<char*>(destination) + done * to_size);
+  });
 }
 
 void copy_elements(const View& source, DType dtype, void* destination) {
@@ -49,6 +73,37 @@ std::vector<double> to_doubles(const View& source) {
   std::vector<double> elements(static_cast<size_t>(source.shape.count()));
   copy_elements(source, DType::float64, elements.data());
   return elements;
+}
+
+List to_list(const View& source) {
+  if (is_float(source.dtype)) {
+    const std::vector<double> reals = to_doubles(source);
+    return {reals.begin(), reals.end()};
+  }
+  std::vector<int64_t> integers(static_cast<size_t>(source.shape.count()));
+  copy_elements(source, DType::int64, integers.data());
+  return {integers.begin(), integers.end()};
+}
+
+Tensor tensor_of_list(const Layout& dense, const List& numbers) {
+  if (std::ssize(numbers) != dense.shape.count()) {
+    fail("there are {} numbers, but the shape is {}", numbers.size(), to_string(dense.shape));
+  }
+  Tensor tensor = host_tensor(dense);
+  std::vector<double> reals;
+  std::vector<int64_t> integers;
+  for (const Value& number : numbers) {
+    is_float(dense.dtype) ? reals.push_back(number.as_real()) : integers.push_back(number.as_int());
+  }
+  copy_elements(is_float(dense.dtype) ? View(reals.data(), dense.shape) : View(integers.data(), dense.shape),
+                dense.dtype, writable(tensor).data);
+  return tensor;
+}
+
+Tensor dense_copy(const View& source) {
+  Tensor copy = host_tensor({source.dtype, source.shape});
+  copy_elements(source, source.dtype, writable(copy).data);
+  return copy;
 }
 
 }  // namespace kernelry

@@ -3,30 +3,25 @@
 
 #include <vector>
 
-#include "core/text.h"
-#include "kernelry/view.h"
+#include "core/storage.h"
+#include "core/types.h"
+#include "kernelry/value.h"
 
 namespace kernelry {
 
-// Calls visit(T{}) with the C++ type of a floating-point dtype.
-template <class Visit>
-auto visit_float(DType dtype, const Visit& visit) {
-  switch (dtype) {
-    case DType::float32: return visit(float{});
-    case DType::float16: return visit(Float16{});
-    case DType::bfloat16: return visit(BFloat16{});
-    case DType::float64: return visit(double{});
-    default: fail("{} is not a floating-point type", name_of(dtype));
-  }
-}
-
 // Writes `count` elements of `source`, in row-major order from `first`, to `destination`.
-// Where the types differ, both must be floating-point.
+// Floats convert to floats, and integers to integers or float64. The source may lie at any address.
 void copy_elements(const View& source, int64_t first, int64_t count, DType dtype, void* destination);
 
 // All of them.
 void copy_elements(const View& source, DType dtype, void* destination);
 
+Tensor dense_copy(const View& source);
+
 std::vector<double> to_doubles(const View& source);
+
+// Flat, with integers exact.
+List to_list(const View& source);
+Tensor tensor_of_list(const Layout& dense, const List& numbers);
 
 }  // namespace kernelry

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "core/text.h"
+#include "core/types.h"
 
 namespace kernelry {
 namespace {
@@ -56,6 +56,15 @@ uint32_t half_magnitude(float magnitude) {
 }
 
 }  // namespace
+
+DType dtype_of_code(int64_t code) {
+  for (const TypeFacts& facts : kTypes) {
+    if (static_cast<int64_t>(facts.dtype) == code) return facts.dtype;
+  }
+  if (code == 8) refuse("the type string is not supported");
+  if (code == 14 || code == 15) refuse("complex types are not supported");
+  refuse("the type with ONNX's code {} is not supported", code);
+}
 
 std::string_view name_of(DType dtype) { return facts_of(dtype).name; }
 size_t size_of(DType dtype) { return facts_of(dtype).size; }

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "core/cache_key.h"
+
 namespace kernelry {
 
 template <class T>
@@ -48,11 +50,5 @@ class LruCache {
   Entries entries_;  // most recent first
   std::unordered_map<std::string_view, typename Entries::iterator> index_;
 };
-
-// Adds the bytes of a plain value to a cache key.
-template <class T>
-void append_bytes(std::string& key, const T& value) {
-  key.append(reinterpret_cast<const char*>(&value), sizeof(T));
-}
 
 }  // namespace kernelry

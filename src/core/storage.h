@@ -3,10 +3,11 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <string>
 
+#include "core/bytes.h"
 #include "core/host_buffer.h"
+#include "core/mutex.h"
 #include "kernelry/tensor.h"
 
 namespace kernelry {
@@ -25,6 +26,9 @@ class HostStorage final : public Storage {
   HostStorage(size_t bytes, bool constant) : buffer_(bytes), data_(buffer_.data()), constant_(constant) {}
   // Memory that the caller keeps alive.
   explicit HostStorage(void* borrowed) : data_(borrowed) {}
+  // A constant that lies in `source`, at any address.
+  HostStorage(std::shared_ptr<const Bytes> source, std::string_view part)
+      : source_(std::move(source)), part_(part), data_(const_cast<char*>(part.data())), constant_(true) {}
 
   void read(const Tensor& tensor, void* destination) const override;
   bool on_host() const override { return true; }
@@ -35,12 +39,20 @@ class HostStorage final : public Storage {
   const void* packed(std::string_view key, size_t bytes, const std::function<void(void*)>& fill);
   // To be called when the memory was written.
   void forget_packed();
+  // Promises from now on what `constant` does.
+  void freeze() { constant_ = true; }
+  // Says that the memory will not be read again soon, because a copy of it serves.
+  void rest() const {
+    if (source_) source_->release(part_);
+  }
 
  private:
   HostBuffer buffer_;
+  std::shared_ptr<const Bytes> source_;
+  std::string_view part_;
   void* data_;
   bool constant_ = false;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, HostBuffer, std::less<>> packed_;
 };
 
@@ -49,6 +61,9 @@ HostStorage* host_storage(const Tensor& tensor);
 
 // An uninitialized dense tensor on the host.
 Tensor host_tensor(const Layout& dense);
+
+// Over memory that the caller keeps alive.
+Tensor borrowed_tensor(const View& view);
 
 // The memory of a tensor on the host, for those who fill it.
 MutableView writable(const Tensor& tensor);

@@ -55,6 +55,42 @@ Strides broadcast_strides(const Shape& shape, const Strides& strides, const Shap
   return result;
 }
 
+size_t normal_axis(int64_t axis, const Shape& shape, std::string_view name) {
+  const auto rank = static_cast<int64_t>(shape.rank());
+  if (axis < -rank || axis >= rank) refuse("{} is {}, which has no axis {}", name, to_string(shape), axis);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Shape distinct_axes(const Shape& axes, const Shape& shape, std::string_view name) {
+  Shape normal;
+  for (const int64_t given : axes) {
+    const auto axis = static_cast<int64_t>(normal_axis(given, shape, name));
+    if (std::ranges::count(normal, axis) > 0) refuse("the axes {} name one twice", to_string(axes));
+    normal.push_back(axis);
+  }
+  return normal;
+}
+
+Shape memory_order(const Strides& strides) {
+  std::vector<int64_t> moving;
+  for (size_t axis = 0; axis < strides.rank(); ++axis) {
+    if (strides[axis] != 0) moving.push_back(static_cast<int64_t>(axis));
+  }
+  std::ranges::stable_sort(moving, std::greater(), [&](int64_t axis) { return std::abs(strides[axis]); });
+  Shape order;
+  auto next = moving.begin();
+  for (size_t axis = 0; axis < strides.rank(); ++axis)
+    order.push_back(strides[axis] != 0 ? *next++ : static_cast<int64_t>(axis));
+  return order;
+}
+
+Strides strides_in_order(const Shape& shape, const Shape& order) {
+  const Strides dense = dense_strides(permuted(shape, order));
+  Strides strides = shape;
+  for (size_t i = 0; i < order.rank(); ++i) strides[order[i]] = dense[i];
+  return strides;
+}
+
 void merge_axes(Shape& shape, std::span<Strides> operands) {
   Shape merged;
   std::vector<Strides> kept(operands.size());

@@ -34,6 +34,7 @@ const void* HostStorage::packed(std::string_view key, size_t bytes, const std::f
   if (const auto found = packed_.find(key); found != packed_.end()) return found->second.data();
   HostBuffer buffer(bytes);
   fill(buffer.data());
+  rest();
   return packed_.emplace(key, std::move(buffer)).first->second.data();
 }
 
@@ -50,6 +51,8 @@ HostStorage* host_storage(const Tensor& tensor) {
 Tensor host_tensor(const Layout& dense) {
   return {std::make_shared<HostStorage>(bytes_of(dense.dtype, dense.shape.count()), false), dense};
 }
+
+Tensor borrowed_tensor(const View& view) { return {std::make_shared<HostStorage>(const_cast<void*>(view.data)), view}; }
 
 MutableView writable(const Tensor& tensor) { return {const_cast<void*>(tensor.view().data), tensor.layout()}; }
 

@@ -36,14 +36,31 @@ template <class... Args>
 }
 
 // Runs `work`, and puts "`place`: " before the message of an Error that it throws.
-template <class Work>
-auto in_context(std::string_view place, const Work& work) {
+// A place that is costly to spell is given as a function.
+template <class Place, class Work>
+auto in_context(const Place& place, const Work& work) {
   try {
     return work();
   } catch (const Refusal&) {
     throw;
   } catch (const Error& error) {
-    fail("{}: {}", place, error.what());
+    if constexpr (std::is_invocable_v<Place>) {
+      fail("{}: {}", place(), error.what());
+    } else {
+      fail("{}: {}", place, error.what());
+    }
+  }
+}
+
+// Runs `work` for a user, and puts place() before the message of whatever goes wrong.
+template <class Place, class Work>
+auto naming(const Place& place, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail("{}: {}", place(), error.what());
+  } catch (const std::bad_alloc&) {
+    fail("{}: out of memory", place());
   }
 }
 

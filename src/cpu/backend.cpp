@@ -49,6 +49,15 @@ class CpuBackend final : public Backend {
     return {storage, compact_layout(host)};
   }
 
+  Tensor allocate(const Layout& dense) override { return host_tensor(dense); }
+
+  std::vector<Tensor> download(std::span<const Tensor> tensors) override {
+    std::vector<Tensor> dense;
+    for (const Tensor& tensor : tensors)
+      dense.push_back(tensor.layout().is_dense() ? tensor : dense_copy(tensor.view()));
+    return dense;
+  }
+
   std::unique_ptr<Executable> prepare(const Request& request, const Choice& choice) override {
     return make_executable(request, choice, pool_, isa_);
   }

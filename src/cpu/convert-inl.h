@@ -1,4 +1,5 @@
-// Vector loads and stores that widen from, and round to, the 16-bit types. Compiled once for each instruction set.
+// Vector loops, and loads and stores that widen from, and round to, the 16-bit types.
+// Compiled once for each instruction set.
 #if defined(KERNELRY_CPU_CONVERT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KERNELRY_CPU_CONVERT_INL_H
 #undef KERNELRY_CPU_CONVERT_INL_H
@@ -26,22 +27,48 @@ using Wide = std::conditional_t<std::is_same_v<S, double>, double, float>;
 template <class T>
 inline constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
 
+// Calls visit(d, i) for whole vectors, and then for single elements.
+template <class T, class Visit>
+HWY_INLINE void for_vectors(int64_t count, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) visit(hn::ScalableTag<T>(), i);
+  for (; i < count; ++i) visit(hn::CappedTag<T, 1>(), i);
+}
+
+template <class T>
+HWY_INLINE void add_to(T* sums, const T* more, int64_t count) {
+  for_vectors<T>(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::StoreU(hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, more + i)), d, sums + i);
+  });
+}
+
+template <class T>
+HWY_INLINE void scale_by(T* values, T factor, int64_t count) {
+  for_vectors<T>(count, [&](auto d, int64_t i) HWY_ATTR {
+    hn::StoreU(hn::Mul(hn::LoadU(d, values + i), hn::Set(d, factor)), d, values + i);
+  });
+}
+
 // Elsewhere Highway's float16 conversions truncate, and lose infinities and NaN.
 inline constexpr bool kHardwareFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
+// `from` may be any address, as a constant's in a file is.
 template <class D, class S>
 HWY_INLINE hn::Vec<D> load_wide(D d, const S* from) {
   if constexpr (std::is_same_v<S, hn::TFromD<D>>) {
     return hn::LoadU(d, from);
   } else if constexpr (std::is_same_v<S, BFloat16>) {
-    const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), &from->bits);
+    const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from));
     return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), halves)));
   } else if constexpr (kHardwareFloat16) {
     const hn::Rebind<hwy::float16_t, D> half;
-    return hn::PromoteTo(d, hn::BitCast(half, hn::LoadU(hn::Rebind<uint16_t, D>(), &from->bits)));
+    return hn::PromoteTo(
+        d, hn::BitCast(half, hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from))));
   } else {
+    S halves[hn::MaxLanes(D())];
+    hwy::CopyBytes<sizeof(halves)>(reinterpret_cast<const char*>(from), halves);
     float lanes[hn::MaxLanes(D())];
-    for (size_t i = 0; i < hn::MaxLanes(d); ++i) lanes[i] = static_cast<float>(from[i]);
+    for (size_t i = 0; i < hn::MaxLanes(d); ++i) lanes[i] = static_cast<float>(halves[i]);
     return hn::LoadU(d, lanes);
   }
 }
@@ -74,25 +101,25 @@ template <class S>
 HWY_INLINE void widen(const S* HWY_RESTRICT from, int64_t step, int64_t count, Wide<S>* HWY_RESTRICT to) {
   using T = Wide<S>;
   const hn::ScalableTag<T> d;
+  const hn::CappedTag<T, 1> one;
   int64_t i = 0;
   if (step == 1) {
     for (; i + kLanes<T> <= count; i += kLanes<T>) hn::StoreU(load_wide(d, from + i), d, to + i);
   } else if (step == 0 && count >= kLanes<T>) {
-    const auto repeated = hn::Set(d, static_cast<T>(*from));
+    const auto repeated = hn::Set(d, hn::GetLane(load_wide(one, from)));
     for (; i + kLanes<T> <= count; i += kLanes<T>) hn::StoreU(repeated, d, to + i);
   }
-  const hn::CappedTag<T, 1> one;
   for (; i < count; ++i) hn::StoreU(load_wide(one, from + i * step), one, to + i);
 }
 
 template <class S>
-HWY_INLINE void narrow(const Wide<S>* HWY_RESTRICT from, int64_t count, S* HWY_RESTRICT to) {
+HWY_INLINE void narrow(const Wide<S>* HWY_RESTRICT from, int64_t count, S* HWY_RESTRICT to, int64_t step = 1) {
   using T = Wide<S>;
   const hn::ScalableTag<T> d;
   int64_t i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>) store_narrow(hn::LoadU(d, from + i), d, to + i);
+  for (; step == 1 && i + kLanes<T> <= count; i += kLanes<T>) store_narrow(hn::LoadU(d, from + i), d, to + i);
   const hn::CappedTag<T, 1> one;
-  for (; i < count; ++i) store_narrow(hn::LoadU(one, from + i), one, to + i);
+  for (; i < count; ++i) store_narrow(hn::LoadU(one, from + i), one, to + i * step);
 }
 
 }  // namespace kernelry::HWY_NAMESPACE

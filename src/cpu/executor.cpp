@@ -53,20 +53,20 @@ class CpuExecutable final : public Executable {
     if (std::ranges::all_of(outputs_, [](const Layout& output) { return output.shape.count() == 0; })) return;
     kernel_ = make_kernel(choice.variant->spec["kernel"].as_string(), info);
     for (size_t i = 0; i < info.inputs.size(); ++i) {
-      const std::optional<Layout>& input = info.inputs[i];
-      if (input && !input->is_dense() && !kernel_->takes_strided(i)) densified_.push_back(i);
+      const std::optional<Operand>& input = request.inputs[i];
+      if (!input || use_of(*request.package, i) != Port::Use::data) continue;
+      if (input->densify || (!input->layout.is_dense() && !kernel_->takes_strided(i))) densified_.push_back(i);
     }
   }
 
-  std::vector<Tensor> run(std::span<const Argument* const> inputs,
-                          std::span<const Destination* const> destinations) const override {
+  std::vector<Tensor> run(std::span<const Argument* const> inputs, std::span<const Destination* const> destinations,
+                          const Tensor* /*fault_words*/) const override {
     std::vector<View> views;
     views.reserve(inputs.size());
     for (const Argument* input : inputs) views.push_back(input != nullptr ? host_view(*input) : View());
     std::vector<Tensor> copies;
     for (const size_t i : densified_) {
-      copies.push_back(host_tensor({views[i].dtype, views[i].shape}));
-      copy_elements(views[i], views[i].dtype, writable(copies.back()).data);
+      copies.push_back(dense_copy(views[i]));
       views[i] = copies.back().view();
     }
 

@@ -1,15 +1,15 @@
 #include "cpu/kernel_registry.h"
 
 #include <map>
-#include <mutex>
 
+#include "core/mutex.h"
 #include "core/text.h"
 
 namespace kernelry {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, CpuKernelFactory> factories;
 };
 

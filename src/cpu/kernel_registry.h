@@ -10,6 +10,13 @@ struct BuiltinKernel {
   BuiltinKernel(std::string_view name, CpuKernelFactory factory) { register_cpu_kernel(name, std::move(factory)); }
 };
 
+// A factory of Kernel<double> for a float64 output, and else of Kernel<float>.
+template <template <class> class Kernel>
+std::unique_ptr<CpuKernel> make_for_real(const CpuKernelInfo& info) {
+  if (info.outputs[0].dtype == DType::float64) return std::make_unique<Kernel<double>>(info);
+  return std::make_unique<Kernel<float>>(info);
+}
+
 std::unique_ptr<CpuKernel> make_kernel(const std::string& name, const CpuKernelInfo& info);
 
 }  // namespace kernelry::cpu

@@ -1,6 +1,7 @@
 #include "harness/bencher.h"
 
 #include <chrono>
+#include <deque>
 
 #include "core/strided.h"
 #include "jinja/evaluate.h"
@@ -34,11 +35,13 @@ Measurement measure(const Kernel& kernel, const Case& one, const std::string& va
   }
   result.variant = kernel.explain(sets[0], call.options)["variant"].as_string();
   const Results outputs = kernel(sets[0], call.options);
+  std::deque<std::string> keys;
   for (size_t i = 0; i < outputs.tensors().size(); ++i) {
     const Tensor& output = outputs.tensors()[i];
-    call.options.outputs.push_back({kernel.package().outputs[i].key, output});
+    if (!output.storage()) continue;
+    call.options.outputs.push_back({keys.emplace_back(outputs.key(i)), output});
     result.bytes += static_cast<double>(bytes_of(output.dtype(), output.shape().count()));
-    shapes.emplace_back(kernel.package().outputs[i].key, output.shape());
+    shapes.emplace_back(keys.back(), output.shape());
   }
   result.flops = jinja::evaluate_json(one.spec["flops"].is_defined() ? one.spec["flops"] : 0,
                                       jinja::Scope(&function_scope(), {{"shapes", shapes}}))

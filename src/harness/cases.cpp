@@ -16,6 +16,14 @@ Strides strides_for(const Shape& shape, const std::string& layout) {
   const size_t rank = shape.rank();
   if (layout == "transposed") {
     for (size_t axis = 0; axis < rank; ++axis) strides[axis] = axis == 0 ? 1 : strides[axis - 1] * shape[axis - 1];
+  } else if (layout == "channels last" || layout == "transposed matrices") {
+    if (rank < 2) fail("the layout '{}' needs two axes", layout);
+    // One axis moves to the end of the order.
+    const size_t moved = layout == "channels last" ? 1 : rank - 2;
+    Shape order;
+    for (size_t axis = 0; axis < rank; ++axis)
+      order.push_back(static_cast<int64_t>(axis + 1 == rank ? moved : axis + (axis >= moved ? 1 : 0)));
+    strides = strides_in_order(shape, order);
   } else if (layout == "reversed" || layout == "sliced") {
     for (size_t axis = 0; axis < rank; ++axis) strides[axis] *= layout == "sliced" ? 3 : -1;
   } else if (layout == "padded") {
@@ -25,16 +33,20 @@ Strides strides_for(const Shape& shape, const std::string& layout) {
   } else if (layout == "broadcast") {
     if (rank > 0) strides[0] = 0;
   } else if (layout != "dense") {
-    fail("the layout is '{}', but must be dense, transposed, reversed, sliced, padded or broadcast", layout);
+    fail(
+        "the layout is '{}', but must be dense, transposed, transposed matrices, channels last, reversed, sliced, "
+        "padded or broadcast",
+        layout);
   }
   return strides;
 }
 
+// Integers are rounded down, and a bool is whether the number is positive.
 void store(const MutableView& view, int64_t offset, double value) {
-  visit_float(view.dtype, [&]<class T>(T) {
-    using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
-    static_cast<T*>(view.data)[offset] = static_cast<T>(static_cast<Wide>(value));
-  });
+  void* element = advance(view.data, offset, view.dtype);
+  if (is_float(view.dtype)) return copy_elements(View(&value, {}), view.dtype, element);
+  const int64_t whole = view.dtype == DType::boolean ? int64_t{value > 0} : static_cast<int64_t>(std::floor(value));
+  copy_elements(View(&whole, {}), view.dtype, element);
 }
 
 // The same on every platform, which the standard's distributions are not.
@@ -49,6 +61,12 @@ std::vector<double> seeded_numbers(const Value& range, int64_t count, std::strin
   return numbers;
 }
 
+// The port whose types a case runs with, unless it says which.
+const Port& typed_port(const Package& package) {
+  const auto found = std::ranges::find(package.inputs, "T", &Port::dtype);
+  return found != package.inputs.end() ? *found : package.outputs[0];
+}
+
 }  // namespace
 
 std::vector<Case> load_cases(const Package& package, const std::string& file) {
@@ -61,9 +79,9 @@ std::vector<Case> load_cases(const Package& package, const std::string& file) {
       const Value spec = merged(document["all"], own);
       in_context(name, [&] {
         check_fields(spec, {"dtypes", "inputs", "args", "attrs", "tunables", "outputs", "reference", "tolerance",
-                            "error", "flops"});
+                            "error", "flops", "opset"});
       });
-      const std::vector<std::string> allowed = allowed_types(package, package.outputs[0]);
+      const std::vector<std::string> allowed = allowed_types(package, typed_port(package));
       const Value types = merged(List(allowed.begin(), allowed.end()), spec["dtypes"]);
       for (const Value& type : types.as_list()) {
         cases.push_back({formatted("{} ({})", name, type.as_string()), dtype_named(type.as_string()), spec});
@@ -78,7 +96,9 @@ bool applies_to(const Case& one, const Device& device) { return one.dtype != DTy
 Guarded guarded_tensor(const Layout& layout, double filler) {
   const Extent extent = extent_of(layout.shape, layout.strides);
   const Tensor whole = host_tensor(Layout(layout.dtype, {extent.size() + 2 * kGuard}));
-  copy_elements(View(&filler, whole.shape(), {0}), layout.dtype, writable(whole).data);
+  constexpr int8_t kIntegerFiller = 77;
+  copy_elements(is_float(layout.dtype) ? View(&filler, whole.shape(), {0}) : View(&kIntegerFiller, whole.shape(), {0}),
+                layout.dtype, writable(whole).data);
   return {whole, Tensor(whole.storage(), layout, kGuard - extent.first)};
 }
 
@@ -114,6 +134,8 @@ Guarded make_input(const Value& spec, DType dtype, std::string_view seed) {
 
 CaseCall::CaseCall(const Case& one)
     : options{.attrs = one.spec["attrs"].members(), .tunables = one.spec["tunables"].members()} {
+  options.opset = static_cast<int>(merged(0, one.spec["opset"]).as_int());
+  for (const auto& output : one.spec["outputs"].members()) options.wanted.push_back(output.first);
   for (const auto& input : one.spec["inputs"].members()) {
     inputs.push_back(
         in_context(input.first, [&] { return make_input(input.second, one.dtype, one.name + input.first); }));

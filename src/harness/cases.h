@@ -27,7 +27,7 @@ struct Guarded {
   Tensor tensor;
 };
 
-// The guards, and the gaps of a strided layout, hold `filler`.
+// The guards, and the gaps of a strided layout, hold `filler`; for integers, one of their own.
 Guarded guarded_tensor(const Layout& layout, double filler);
 
 // From {"shape", and "data" or a "range" of seeded numbers; perhaps "layout" and "dtype"}. Surrounded by NaN.

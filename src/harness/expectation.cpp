@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <numbers>
 
 #include "core/copy.h"
 #include "core/json.h"
@@ -28,9 +29,17 @@ Expected from_reference(const Case& one, const CaseCall& call, const Package& pa
     const auto port = find_port(package.inputs, call.arguments[i].key, "x");
     if (!port) fail("there is no input '{}'", call.arguments[i].key);
     const Tensor& tensor = call.inputs[i].tensor;
+    reference.inputs.resize(std::max(reference.inputs.size(), *port + 1));
     reference.inputs[*port] = Doubles{std::string(call.arguments[i].key), tensor.shape(), to_doubles(tensor.view())};
   }
-  return found->second(reference);
+  Expected expected = found->second(reference);
+  if (!spec["then"].is_defined()) return expected;
+  for (double& value : expected.values)
+    value = jinja::evaluate_json(spec["then"], jinja::Scope(&math_scope(), {{"x", value}})).as_real();
+  for (size_t i = 0; i < expected.tolerances.size(); ++i) {
+    expected.tolerances[i] = 1.2 * expected.tolerances[i] + 3e-6 * std::max(1.0, std::fabs(expected.values[i]));
+  }
+  return expected;
 }
 
 void add_tolerances(Expected& expected, const Case& one, const Device& device) {
@@ -47,12 +56,13 @@ void add_tolerances(Expected& expected, const Case& one, const Device& device) {
 
 // The distance between neighbouring numbers of a 16-bit type around `value`; 0 for the wider types.
 double last_place(DType dtype, double value) {
-  if (size_of(dtype) != 2) return 0;
+  if (size_of(dtype) != 2 || !is_float(dtype)) return 0;
   const bool half = dtype == DType::float16;
   return std::ldexp(1.0, std::max(value == 0 ? -126 : std::ilogb(value), half ? -14 : -126) - (half ? 10 : 7));
 }
 
 bool agrees(DType dtype, double actual, double expected, double tolerance) {
+  if (!is_float(dtype)) return actual == expected;
   if (std::isnan(expected)) return std::isnan(actual);
   if (std::isinf(expected)) return actual == expected;
   if (std::isinf(actual)) {  // right if the value overflows the type
@@ -65,22 +75,58 @@ bool agrees(DType dtype, double actual, double expected, double tolerance) {
 
 }  // namespace
 
+int64_t Doubles::broadcast_place(const Shape& whole, int64_t index) const {
+  int64_t offset = 0;
+  int64_t stride = 1;
+  for (size_t back = 1; back <= shape.rank(); ++back) {
+    const int64_t size = shape[shape.rank() - back];
+    offset += index % whole[whole.rank() - back] % size * stride;
+    index /= whole[whole.rank() - back];
+    stride *= size;
+  }
+  return offset;
+}
+
+const Doubles& ReferenceCall::input(size_t port) const {
+  const std::optional<Doubles>& given = inputs.at(port);
+  if (!given) fail("the reference needs the input {}", port);
+  return *given;
+}
+
+double ReferenceCall::unit_of_sum(int64_t terms) const {
+  return (std::sqrt(terms) + 4) * (dtype == DType::float64 ? 0x1p-52 : 0x1p-23);
+}
+
+const jinja::Scope& math_scope() {
+  const auto function = [](double (*of)(double)) {
+    return jinja::callable([of](const jinja::Arguments& arguments) { return of(arguments[0].as_real()); });
+  };
+  static const jinja::Scope kScope(&format_scope(), {{"pi", std::numbers::pi},
+                                                     {"exp", function(std::exp)},
+                                                     {"erf", function(std::erf)},
+                                                     {"tanh", function(std::tanh)},
+                                                     {"sqrt", function(std::sqrt)}});
+  return kScope;
+}
+
 Reference::Reference(std::string_view name, std::function<Expected(const ReferenceCall&)> compute) {
   references().emplace(name, std::move(compute));
 }
 
 std::vector<Expected> expectations_of(const Case& one, const CaseCall& call, const Kernel& kernel) {
   const Package& package = kernel.package();
-  std::vector<Expected> all(package.outputs.size());
-  if (!one.spec["outputs"].is_defined()) all[0] = from_reference(one, call, package);
+  std::map<size_t, Expected> by_port;
+  if (!one.spec["outputs"].is_defined()) by_port[0] = from_reference(one, call, package);
   for (const auto& [key, spec] : one.spec["outputs"].members()) {
     check_fields(spec, {"shape", "data"});
-    all[output_index(package, key)] = {spec["shape"].as_shape(), numbers_of(spec["data"]), {}};
+    by_port[output_index(package, key)] = {spec["shape"].as_shape(), numbers_of(spec["data"]), {}};
   }
-  for (Expected& expected : all) {
+  std::vector<Expected> all;
+  for (auto& [port, expected] : by_port) {
     if (std::ssize(expected.values) != expected.shape.count())
       fail("an output's expected data is missing or does not fill its shape");
     if (expected.tolerances.empty()) add_tolerances(expected, one, kernel.device());
+    all.push_back(std::move(expected));
   }
   return all;
 }

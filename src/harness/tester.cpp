@@ -23,7 +23,8 @@ Tensor on_device(const Guarded& host, const Device& device, Tensor* whole = null
 
 std::string check_output(const Guarded& output, const Expected& expected) {
   const std::vector<double> all = to_doubles(output.whole.view());
-  const auto intact = [](double value) { return value == kPoison; };
+  const double poison = to_doubles(guarded_tensor(Layout(output.whole.dtype(), {}), kPoison).whole.view())[0];
+  const auto intact = [&](double value) { return value == poison; };
   if (!std::all_of(all.begin(), all.begin() + kGuard, intact)) return "it wrote before the output";
   if (!std::all_of(all.end() - kGuard, all.end(), intact)) return "it wrote past the output";
   return mismatch(output.tensor.view(), expected);
@@ -34,6 +35,8 @@ std::string run_once(const Kernel& kernel, CaseCall call, const Value& outputs, 
                      bool resident) {
   for (size_t i = 0; resident && i < call.inputs.size(); ++i)
     call.arguments[i].value = on_device(call.inputs[i], kernel.device());
+  if (outputs.as_dict().size() != expected.size())
+    fail("the case must expect all {} outputs", outputs.as_dict().size());
   std::vector<Guarded> results;
   std::vector<Tensor> wholes(expected.size());
   for (const auto& [key, output] : outputs.as_dict()) {

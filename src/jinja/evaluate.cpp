@@ -1,5 +1,6 @@
 #include "jinja/evaluate.h"
 
+#include "core/lru_cache.h"
 #include "core/text.h"
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
@@ -41,7 +42,8 @@ Value call(const Node& node, const Scope& scope) {
   const Node& callee = node.children[0];
   const Value target = probe(callee, scope);
   if (const auto* function = dynamic_cast<const Callable*>(target.object())) {
-    return in_context(spelling(callee), [&] { return function->function(arguments_of(node, scope, {})); });
+    return in_context([&] { return spelling(callee); },
+                      [&] { return function->function(arguments_of(node, scope, {})); });
   }
   if (callee.kind != Kind::index) fail("'{}' is not a function", spelling(callee));
   const Value method = evaluate(callee.children[1], scope);
@@ -91,9 +93,15 @@ Value evaluate(const Node& node, const Scope& scope) {
   }
 }
 
+std::shared_ptr<const Node> parsed(std::string_view source) {
+  thread_local LruCache<std::shared_ptr<const Node>> cache(1024);
+  if (const auto* found = cache.find(source)) return *found;
+  return cache.insert(source, std::make_shared<const Node>(parse_expression(source)));
+}
+
 Value evaluate_text(std::string_view source, const Scope& scope) {
-  return in_context(formatted("in `{}`", source.substr(0, 200)),
-                    [&] { return evaluate(parse_expression(source), scope); });
+  return in_context([&] { return formatted("in `{}`", source.substr(0, 200)); },
+                    [&] { return evaluate(*parsed(source), scope); });
 }
 
 Value evaluate_json(const Value& code, const Scope& scope) {

@@ -8,6 +8,9 @@ namespace kernelry::jinja {
 
 Value evaluate(const Node& node, const Scope& scope);
 
+// Remembers the recent ones.
+std::shared_ptr<const Node> parsed(std::string_view source);
+
 // Parses and evaluates; an error quotes the expression.
 Value evaluate_text(std::string_view source, const Scope& scope);
 

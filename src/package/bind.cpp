@@ -1,142 +1,174 @@
 #include "package/bind.h"
 
-#include <limits>
-
 #include "core/json.h"
 #include "core/text.h"
 #include "jinja/evaluate.h"
 #include "jinja/operators.h"
+#include "package/contract.h"
 #include "package/functions.h"
 
 namespace kernelry {
 namespace {
 
-using Kind = Value::Kind;
+using jinja::evaluate_json;
 
-// An attribute has the type of its default.
-Value typed_like(const Value& model, const Value& given) {
-  switch (model.kind()) {
-    case Kind::integer: return given.as_int();
-    case Kind::real: return given.as_real();
-    case Kind::string: return given.as_string();
-    case Kind::list: return given.as_list();
-    default: return given;
-  }
-}
+constexpr int64_t kMaxOutputs = 1 << 16;
 
-Dict bind_attributes(const Value& manifest, const Dict& given) {
-  Dict attrs = manifest["attributes"].members();
-  for (const auto& attribute : given) {
-    const std::string& name = attribute.first;
-    const Value& model = manifest["attributes"][name];
-    if (!model.is_defined()) {
-      const std::string hint = suggestion(name, keys_of(attrs));
-      fail("there is no attribute '{}' (the operator has {}){}", name, attrs.empty() ? "none" : join(keys_of(attrs)),
-           hint);
-    }
-    const Value value = in_context("the attribute " + name, [&] { return typed_like(model, attribute.second); });
-    const Value& allowed = manifest["attributeConstraints"]["values"][name];
-    if (allowed.is_defined() && !jinja::contains(allowed, value)) {
-      fail("the attribute {} is {}, but must be one of {}", name, to_json(value), to_json(allowed));
-    }
-    assign(attrs, name, value);
-  }
-  return attrs;
-}
-
-Value typed_scalar(const std::string& kind, const Value& given) {
-  if (kind == "f32") return given.as_real();
-  const int64_t low = kind == "u32" ? 0 : std::numeric_limits<int32_t>::min();
-  const int64_t high = low + std::numeric_limits<uint32_t>::max();
-  const int64_t value = given.as_int();
-  if (value < low || value > high) fail("expected {} to {}, but got {}", low, high, value);
-  return value;
-}
-
-Dict bind_scalars(const Value& manifest, const Dict& given) {
-  Dict scalars;
-  for (const auto& declared : manifest["args"].members()) {
-    const std::string& key = declared.first;
-    const Value& value = lookup(given, key);
-    if (value.is_defined()) {
-      scalars.emplace_back(key,
-                           in_context(key, [&] { return typed_scalar(declared.second["kind"].as_string(), value); }));
-    } else if (declared.second["required"].truthy()) {
-      fail("the argument {} is missing", key);
-    }
-  }
-  return scalars;
-}
-
-// Returns each type variable's type.
-Dict check_inputs(const Package& package, const Call& call) {
-  Dict types;
-  Dict first_of_type;
-  for (size_t i = 0; i < package.inputs.size(); ++i) {
-    const Port& port = package.inputs[i];
-    const std::optional<Operand>& input = call.inputs[i];
-    if (!input && !port.optional) fail("the input {} is missing", port.key);
-    if (!input) continue;
-    const Layout& layout = input->layout;
-    in_context(port.key, [&] { return layout.shape.count(); });
-    const std::string_view type = name_of(layout.dtype);
-    const std::vector<std::string> allowed = allowed_types(package, port);
-    if (std::ranges::count(allowed, type) == 0) fail("{} is {}, but must be one of {}", port.key, type, join(allowed));
-    const Value& earlier = lookup(types, port.dtype);
-    if (!earlier.is_defined()) {
-      types.emplace_back(port.dtype, type);
-      first_of_type.emplace_back(port.dtype, port.key);
-    } else if (earlier.as_string() != type) {
-      fail("{} is {} and {} is {}, but they must have the same type", lookup(first_of_type, port.dtype).as_string(),
-           earlier.as_string(), port.key, type);
-    }
-    const Value& rank = port.spec["rank"];
-    if (rank.is_defined() && rank != layout.shape.rank()) {
-      fail("{} is {}, but must have rank {}", port.key, to_string(layout.shape), to_json(rank));
-    }
-  }
-  return types;
-}
-
-Value tensor_value(const Port& port, const Operand& tensor) {
+Value tensor_value(const Port& port, size_t index, const Operand& tensor) {
   return Dict{{"key", port.key},
               {"role", port.role},
+              {"port", index},
               {"dtype", name_of(tensor.layout.dtype)},
               {"shape", tensor.layout.shape},
               {"strides", tensor.layout.strides},
               {"constant", tensor.constant}};
 }
 
-void add_tensor_names(jinja::Scope& scope, const Package& package, const Call& call) {
-  List inputs;
-  Dict tensors;
-  Dict shapes;
-  Dict ranks;
-  Dict dtypes;
-  Dict present;
-  for (size_t i = 0; i < package.inputs.size(); ++i) {
-    const Port& port = package.inputs[i];
-    const std::optional<Operand>& input = call.inputs[i];
-    for (const std::string& name : {port.key, port.role}) assign(present, name, input.has_value());
-    if (!input) continue;
-    const Layout& layout = input->layout;
-    inputs.push_back(tensor_value(port, *input));
-    for (const std::string& name : {port.key, port.role}) {
-      assign(tensors, name, inputs.back());
-      assign(shapes, name, layout.shape);
-      assign(ranks, name, layout.shape.rank());
-      assign(dtypes, name, name_of(layout.dtype));
+class Binder {
+ public:
+  Binder(const Package& package, const Call& call)
+      : package_(&package), call_(&call), request_{&package, call.inputs, {}, jinja::Scope(&function_scope()), {}, {}} {
+    request_.inputs.resize(std::max(call.inputs.size(), package.inputs.size()));
+  }
+
+  Request bind(const Value& device) && {
+    const Value& manifest = package_->manifest;
+    const Dict attrs = bind_attributes(*package_, call_->attrs);
+    take_values_from_attributes();
+    std::vector<std::optional<DType>> given;
+    for (const auto& input : request_.inputs) given.push_back(input ? input->layout.dtype : std::optional<DType>());
+    const Dict types = bind_types(*package_, given, attrs);
+    scope().set("logicalDtypes", types);
+    scope().set("attrs", attrs);
+    scope().set("args", bind_scalars(*package_, call_->scalars));
+    scope().set("formula", manifest["formula"]);
+    scope().set("device", device);
+    scope().set("opset", call_->opset > 0 ? call_->opset : kNewestOpset);
+    scope().set("anyOrder", call_->any_order);
+    scope().set("outputCount", call_->wanted.size());
+    List ports;
+    for (const Port& port : package_->outputs) {
+      ports.emplace_back(Dict{{"role", port.role},
+                              {"dtype", name_of(dtype_of_port(port, types))},
+                              {"variadic", port.spec["variadic"].is_defined()}});
+    }
+    scope().set("outputPorts", ports);
+    add_inputs();
+    for (const Value& check : manifest["checks"].items()) {
+      if (evaluate_json(check["that"], scope()).truthy()) continue;
+      fail("{}", jinja::to_text(evaluate_json(check["message"], scope())));
+    }
+    request_.derived = derive_into(scope(), manifest["derive"]);
+    add_outputs(types);
+    return std::move(request_);
+  }
+
+ private:
+  jinja::Scope& scope() { return request_.scope; }
+
+  void take_values_from_attributes() {
+    for (const auto& [name, value] : call_->attrs) {
+      const std::optional<size_t> port = port_of_attribute(*package_, name);
+      if (!port) continue;
+      if (request_.inputs[*port]) fail("{} is given both as an attribute and as an input", name);
+      request_.inputs[*port] = operand_of_value(*package_, package_->inputs[*port], value);
     }
   }
-  scope.set("inputs", inputs);
-  scope.set("tensors", tensors);
-  scope.set("shapes", shapes);
-  scope.set("ranks", ranks);
-  scope.set("tensorDtypes", dtypes);
-  scope.set("present", present);
-}
+
+  bool must_be_dense(const Port& port, size_t index, const Operand& input) {
+    const Value& rule = port.spec["dense"];
+    if (!rule.is_defined() || input.layout.is_dense()) return false;
+    return evaluate_json(rule, jinja::Scope(&scope(), {{"tensor", tensor_value(port, index, input)}})).truthy();
+  }
+
+  void add_inputs() {
+    List inputs;
+    Dict tensors;
+    Dict shapes;
+    Dict ranks;
+    Dict dtypes;
+    Dict values;
+    Dict present;
+    for (size_t i = 0; i < request_.inputs.size(); ++i) {
+      const Port port = port_at(package_->inputs, i, "inputs");
+      std::optional<Operand>& input = request_.inputs[i];
+      // The many inputs of a variadic port are reached through `inputs`.
+      const bool named = i < package_->inputs.size();
+      if (named) present.insert(present.end(), {{port.key, input.has_value()}, {port.role, input.has_value()}});
+      if (!input) continue;
+      Layout& layout = input->layout;
+      in_context(port.key, [&] { return layout.shape.count(); });
+      if (const Value& rank = port.spec["rank"]; rank.is_defined() && rank != layout.shape.rank()) {
+        fail("{} is {}, but must have rank {}", port.key, to_string(layout.shape), to_json(rank));
+      }
+      if (must_be_dense(port, i, *input)) *input = {Layout(layout.dtype, layout.shape), false, input->values, true};
+      const Value tensor = tensor_value(port, i, *input);
+      if (port.use == Port::Use::data) inputs.push_back(tensor);
+      if (!named) continue;
+      for (const std::string& name : {port.key, port.role}) {
+        assign(tensors, name, tensor);
+        assign(shapes, name, tensor["shape"]);
+        assign(ranks, name, layout.shape.rank());
+        assign(dtypes, name, tensor["dtype"]);
+        if (port.use == Port::Use::values) assign(values, name, input->values);
+      }
+    }
+    for (size_t i = 0; i < package_->outputs.size(); ++i) {
+      const Port& port = package_->outputs[i];
+      if (port.optional) present.insert(present.end(), {{port.key, wanted(port, i)}, {port.role, wanted(port, i)}});
+    }
+    scope().set("inputs", inputs);
+    scope().set("tensors", tensors);
+    scope().set("shapes", shapes);
+    scope().set("ranks", ranks);
+    scope().set("tensorDtypes", dtypes);
+    scope().set("values", values);
+    scope().set("present", present);
+  }
+
+  bool wanted(const Port& port, size_t index) const {
+    return !port.optional || (index < call_->wanted.size() && call_->wanted[index]);
+  }
+
+  void add_outputs(const Dict& types) {
+    const std::vector<Port>& ports = package_->outputs;
+    const int64_t count = evaluate_json(merged(1, ports.back().spec["count"]), scope()).as_int();
+    if (count < 1 || count > kMaxOutputs) fail("there would be {} outputs, but must be 1 to {}", count, kMaxOutputs);
+    const size_t total = ports.size() - 1 + count;
+    if (call_->wanted.size() > total) fail("there are {} outputs, but {} are asked for", total, call_->wanted.size());
+    const Value strides = evaluate_json(package_->manifest["outputStrides"], scope());
+    List outputs;
+    for (size_t i = 0; i < total; ++i) {
+      const Port port = port_at(ports, i, "outputs");
+      const DType dtype = dtype_of_port(port, types);
+      request_.wanted.push_back(wanted(port, i));
+      const jinja::Scope own(&scope(), {{"index", i}});
+      const Value shape = wanted(port, i) ? evaluate_json(port.spec["shape"], own) : List{0};
+      Layout layout = in_context(port.key, [&] { return Layout(dtype, shape.as_shape()); });
+      if (call_->any_order && strides.is(Value::Kind::list)) layout = Layout(dtype, layout.shape, strides.as_shape());
+      request_.outputs.push_back(layout);
+      outputs.push_back(tensor_value(port, i, {layout}));
+    }
+    scope().set("outputs", outputs);
+  }
+
+  const Package* package_;
+  const Call* call_;
+  Request request_;
+};
 
 }  // namespace
+
+Operand operand_of_value(const Package& package, const Port& port, const Value& value) {
+  const bool list = value.is(Value::Kind::list);
+  const List numbers = list ? value.as_list() : List{value};
+  for (const Value& number : numbers) in_context(port.key, [&] { return number.as_real(); });
+  // Whole numbers serve as int64 and others as float32, unless the port has one type only.
+  const bool whole = std::ranges::none_of(numbers, [](const Value& number) { return number.is(Value::Kind::real); });
+  const std::vector<std::string> allowed = allowed_types(package, port);
+  const DType dtype = dtype_named(allowed.size() == 1 ? allowed[0] : (whole ? "int64" : "float32"));
+  return {Layout(dtype, list || port.spec["rank"] == 1 ? Shape{std::ssize(numbers)} : Shape()), true, numbers};
+}
 
 Dict derive_into(jinja::Scope& scope, const Value& definitions) {
   Dict derived;
@@ -148,30 +180,21 @@ Dict derive_into(jinja::Scope& scope, const Value& definitions) {
 }
 
 Request bind(const Package& package, const Call& call, const Value& device) {
-  const Value& manifest = package.manifest;
-  Request request{&package, call.inputs, {}, jinja::Scope(&function_scope()), {}};
-  jinja::Scope& scope = request.scope;
-  const Dict types = check_inputs(package, call);
-  add_tensor_names(scope, package, call);
-  scope.set("logicalDtypes", types);
-  scope.set("attrs", bind_attributes(manifest, call.attrs));
-  scope.set("args", bind_scalars(manifest, call.scalars));
-  scope.set("formula", manifest["formula"]);
-  scope.set("device", device);
-  for (const Value& check : manifest["checks"].items()) {
-    if (jinja::evaluate_json(check["that"], scope).truthy()) continue;
-    fail("{}", jinja::to_text(jinja::evaluate_json(check["message"], scope)));
+  return Binder(package, call).bind(device);
+}
+
+std::vector<Alias> aliases_of(const Request& request) {
+  const Value views = evaluate_json(request.package->manifest["views"], request.scope);
+  std::vector<Alias> aliases;
+  for (const Value& view : views.items()) aliases.push_back({view["strides"].as_shape(), view["offset"].as_int()});
+  return aliases;
+}
+
+const Value& input_at(const jinja::Scope& scope, int64_t port) {
+  for (const Value& tensor : scope.find("inputs").as_list()) {
+    if (tensor["port"] == port) return tensor;
   }
-  request.derived = derive_into(scope, manifest["derive"]);
-  List outputs;
-  for (const Port& port : package.outputs) {
-    const DType dtype = dtype_named(merged(port.dtype, lookup(types, port.dtype)).as_string());
-    const Value shape = jinja::evaluate_json(port.spec["shape"], scope);
-    request.outputs.push_back(in_context(port.key, [&] { return Layout(dtype, shape.as_shape()); }));
-    outputs.push_back(tensor_value(port, {request.outputs.back()}));
-  }
-  scope.set("outputs", outputs);
-  return request;
+  fail("the input {} is missing", port);
 }
 
 Layout layout_of(const Value& tensor) {

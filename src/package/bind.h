@@ -11,27 +11,51 @@ namespace kernelry {
 struct Operand {
   Layout layout;
   bool constant = false;
+  Value values = {};     // its numbers, flat, for a port that needs them on the host
+  bool densify = false;  // in a request: the port wants it dense, as `layout` says, but the caller's is not
 };
+
+// For a port that needs its values on the host, from a number or a list of them.
+Operand operand_of_value(const Package& package, const Port& port, const Value& value);
+
+// The newest opset of ai.onnx whose operators are known.
+inline constexpr int64_t kNewestOpset = 29;
 
 struct Call {
   std::vector<std::optional<Operand>> inputs;  // one for each port
   Dict scalars;
   Dict attrs;
+  int64_t opset = 0;              // 0 is the newest
+  std::vector<bool> wanted = {};  // for the outputs; optional ones are left out unless they are here
+  bool any_order = false;         // whether outputs may lie in memory with their axes in another order
 };
 
 struct Request {
   const Package* package = nullptr;
   std::vector<std::optional<Operand>> inputs;
-  std::vector<Layout> outputs;  // dense
+  std::vector<Layout> outputs;  // without gaps; empty for those that are not wanted
   jinja::Scope scope;           // what the manifest's expressions see, with what it derives
   Dict derived;
+  std::vector<bool> wanted;
 };
 
 // `device` is the device's info().
 Request bind(const Package& package, const Call& call, const Value& device);
 
+// Where an output lies in the memory of the first input.
+struct Alias {
+  Strides strides;
+  int64_t offset = 0;  // from the input's first element
+};
+
+// One for each output if they all are views, so that nothing needs to run; else none.
+std::vector<Alias> aliases_of(const Request& request);
+
 // Evaluates named expressions in order, so that each can use those before it, and adds them to the scope.
 Dict derive_into(jinja::Scope& scope, const Value& definitions);
+
+// The element of the expression name `inputs` for that port, which must be present.
+const Value& input_at(const jinja::Scope& scope, int64_t port);
 
 // The layout in an element of the expression name `inputs`, or in a member of `tensors`.
 Layout layout_of(const Value& tensor);

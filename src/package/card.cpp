@@ -17,11 +17,17 @@ std::string table(std::string_view title, const Row& header, const std::vector<R
   return text;
 }
 
+std::string key_of(const Port& port) {
+  if (!port.spec["variadic"].is_defined()) return port.key + (port.optional ? " (optional)" : "");
+  Row keys;
+  for (size_t i = 0; i <= port.spec["variadic"].items().size() + 1; ++i) keys.push_back(port_at({port}, i, "").key);
+  return join(keys) + "...";
+}
+
 std::string port_table(std::string_view title, const Package& package, const std::vector<Port>& ports) {
   std::vector<Row> rows;
   for (const Port& port : ports) {
-    rows.push_back({port.key + (port.optional ? " (optional)" : ""), port.role, join(allowed_types(package, port)),
-                    to_text(port.spec["description"])});
+    rows.push_back({key_of(port), port.role, join(allowed_types(package, port)), to_text(port.spec["description"])});
   }
   return table(title, {"Key", "ONNX name", "Types", "Description"}, rows);
 }

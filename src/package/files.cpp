@@ -5,6 +5,7 @@
 #include "core/files.h"
 #include "core/json.h"
 #include "core/text.h"
+#include "package/functions.h"
 
 namespace kernelry {
 namespace {
@@ -44,8 +45,21 @@ Value PackageFiles::extend(const Value& document, int depth) const {
   const Value& base = lookup(document.as_dict(), "extends");
   if (!base.is_defined()) return document;
   if (depth == kMaxBases) fail("'extends' chains more than {} files", kMaxBases);
-  const std::string text = read(base.as_string());
-  return merged(extend(in_context(base.as_string(), [&] { return parse_json(text); }), depth + 1), document);
+  Value inherited = Dict();
+  List inherited_variants;
+  for (const Value& name : base.is(Value::Kind::list) ? base.as_list() : List{base}) {
+    const std::string text = read(name.as_string());
+    const Value one = extend(in_context(name.as_string(), [&] { return parse_json(text); }), depth + 1);
+    std::ranges::copy(one["variants"].items(), std::back_inserter(inherited_variants));
+    inherited = merged(inherited, one);
+  }
+  if (!inherited_variants.empty()) inherited = merged(inherited, Dict{{"variants", inherited_variants}});
+  return merged(inherited, document);
+}
+
+std::string PackageFiles::render(const std::string& name, const jinja::Scope& scope) const {
+  const jinja::Loader loader = [&](const std::string& file) -> const jinja::Template& { return template_named(file); };
+  return rendered_.render(loader(name), scope, format_scope(), loader);
 }
 
 const jinja::Template& PackageFiles::template_named(const std::string& name) const {

@@ -3,11 +3,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 
-#include "jinja/template.h"
+#include "jinja/render_cache.h"
 
 namespace kernelry {
 
@@ -30,17 +29,20 @@ class PackageFiles {
   std::optional<std::string> find(const std::string& name) const;
   std::string read(const std::string& name) const;
 
-  // A JSON file, merged over the one that its "extends" names.
+  // A JSON file, merged over those that its "extends" names, whose variants are joined.
   Value read_json(const std::string& name) const;
   Value extend(const Value& document, int depth = 0) const;
 
+  std::string render(const std::string& name, const jinja::Scope& scope) const;
+
+ private:
   // Parsed once.
   const jinja::Template& template_named(const std::string& name) const;
 
- private:
   Origin origin_;
   std::string folder_;
-  mutable std::mutex mutex_;
+  mutable jinja::RenderCache rendered_;
+  mutable Mutex mutex_;
   mutable std::map<std::string, jinja::Template> templates_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "core/strided.h"
+#include "core/types.h"
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
 
@@ -15,7 +16,7 @@ using Args = const jinja::Arguments&;
 
 // Written only while the library loads, so it needs no lock.
 jinja::Scope& mutable_scope() {
-  static jinja::Scope scope(&jinja::builtin_scope());
+  static jinja::Scope scope(&format_scope());
   return scope;
 }
 
@@ -42,21 +43,30 @@ Value broadcast_shape(Args a) {
 
 Value pow2ceil(Args a) { return std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(a[0].as_int(), 1))); }
 
-const std::array kFunctions{
-    ManifestFunction("ceil", [](Args a) { return Value(std::ceil(a[0].as_real())).as_int(); }),
-    ManifestFunction("floor", [](Args a) { return Value(std::floor(a[0].as_real())).as_int(); }),
-    ManifestFunction("min", [](Args a) { return extreme("min", a); }),
-    ManifestFunction("max", [](Args a) { return extreme("max", a); }),
-    ManifestFunction("pow", [](Args a) { return jinja::apply_operator("**", a[0], a[1]); }),
-    ManifestFunction("ceilDiv", [](Args a) { return ceil_div(a[0].as_int(), positive(a[1])); }),
-    ManifestFunction("pow2ceil", pow2ceil),
-    ManifestFunction("numel", [](Args a) { return a[0].as_shape().count(); }),
-    ManifestFunction("dim", dim),
-    ManifestFunction("broadcastShape", broadcast_shape),
-    ManifestFunction("dtypeBytes", [](Args a) { return size_of(dtype_named(a[0].as_string())); }),
-};
+// Of a tensor; the axis may count from the back.
+Value axis_of(Args a) { return normal_axis(a[1].as_int(), a[0]["shape"].as_shape(), a[0]["key"].as_string()); }
 
 }  // namespace
+
+const jinja::Scope& format_scope() {
+  using jinja::callable;
+  static const jinja::Scope kScope(
+      &jinja::builtin_scope(),
+      {{"ceil", callable([](Args a) { return Value(std::ceil(a[0].as_real())).as_int(); })},
+       {"floor", callable([](Args a) { return Value(std::floor(a[0].as_real())).as_int(); })},
+       {"min", callable([](Args a) { return extreme("min", a); })},
+       {"max", callable([](Args a) { return extreme("max", a); })},
+       {"pow", callable([](Args a) { return jinja::apply_operator("**", a[0], a[1]); })},
+       {"ceilDiv", callable([](Args a) { return ceil_div(a[0].as_int(), positive(a[1])); })},
+       {"pow2ceil", callable(pow2ceil)},
+       {"numel", callable([](Args a) { return a[0].as_shape().count(); })},
+       {"dim", callable(dim)},
+       {"axisOf", callable(axis_of)},
+       {"broadcastShape", callable(broadcast_shape)},
+       {"dtypeBytes", callable([](Args a) { return size_of(dtype_named(a[0].as_string())); })},
+       {"dtypeOfCode", callable([](Args a) { return name_of(dtype_of_code(a[0].as_int())); })}});
+  return kScope;
+}
 
 ManifestFunction::ManifestFunction(std::string_view name, jinja::Function function) {
   mutable_scope().set(name, jinja::callable(std::move(function)));

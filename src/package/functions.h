@@ -10,7 +10,10 @@ struct ManifestFunction {
   ManifestFunction(std::string_view name, jinja::Function function);
 };
 
-// All of them, above the language's built-ins.
+// The format's own, above the language's built-ins. They depend on their arguments alone.
+const jinja::Scope& format_scope();
+
+// All of them.
 const jinja::Scope& function_scope();
 
 }  // namespace kernelry

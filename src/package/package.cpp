@@ -1,5 +1,6 @@
 #include "package/package.h"
 
+#include <charconv>
 #include <functional>
 
 #include "core/json.h"
@@ -13,12 +14,38 @@ std::string text_field(const Value& object, std::string_view name, const Value& 
   return in_context(name, [&] { return merged(fallback, object[name]).as_string(); });
 }
 
+Port::Use use_named(const std::string& name) {
+  if (name == "data") return Port::Use::data;
+  if (name == "values") return Port::Use::values;
+  if (name != "shape") fail("the use is '{}', but must be 'data', 'values' or 'shape'", name);
+  return Port::Use::shape;
+}
+
+// The place of `name` among a variadic port's tensors.
+std::optional<size_t> find_variadic(const Port& port, const std::string& name) {
+  const List& keys = port.spec["variadic"].items();
+  if (const auto found = std::ranges::find(keys, Value(name)); found != keys.end()) return found - keys.begin();
+  const std::string stem = lower_case(port.role);
+  uint16_t index = 0;
+  const char* end = name.data() + name.size();
+  if (!port.spec["variadic"].is_defined() || !name.starts_with(stem)) return std::nullopt;
+  const auto parsed = std::from_chars(name.data() + stem.size(), end, index);
+  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional<size_t>(index) : std::nullopt;
+}
+
 std::vector<Port> read_ports(const Value& list) {
   std::vector<Port> ports;
   for (const Value& spec : list.items()) {
-    check_fields(spec, {"role", "key", "dtype", "description", "optional", "rank", "shape"});
+    check_fields(spec, {"role", "key", "dtype", "description", "optional", "rank", "shape", "use", "dense",
+                        "anyAddress", "variadic", "count"});
     const std::string role = text_field(spec, "role");
-    const Port port{role, text_field(spec, "key", role), text_field(spec, "dtype"), spec["optional"].truthy(), spec};
+    const Port port{role,
+                    text_field(spec, "key", role),
+                    text_field(spec, "dtype"),
+                    spec["optional"].truthy(),
+                    spec,
+                    use_named(text_field(spec, "use", "data"))};
+    if (!ports.empty() && ports.back().spec["variadic"].is_defined()) fail("only the last port can be variadic");
     if (std::ranges::count(ports, role, &Port::role) + std::ranges::count(ports, port.key, &Port::key) > 0) {
       fail("two ports are called {}", role);
     }
@@ -85,7 +112,7 @@ void check_contract(const Package& package) {
     const std::string kind = text_field(spec, "kind");
     if (kind != "u32" && kind != "i32" && kind != "f32") fail("args: {} must be of kind u32, i32 or f32", key);
   }
-  check_fields(package.manifest["attributeConstraints"], {"values"});
+  check_fields(package.manifest["attributeConstraints"], {"values", "required"});
   for (const Value& check : package.manifest["checks"].items()) check_fields(check, {"that", "message"});
 }
 
@@ -101,6 +128,11 @@ std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_p
                           "inputs",
                           "outputs",
                           "typeConstraints",
+                          "types",
+                          "outputStrides",
+                          "views",
+                          "fault",
+                          "grows",
                           "args",
                           "attributes",
                           "attributeDescriptions",
@@ -125,6 +157,26 @@ std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_p
   return package;
 }
 
+Port port_at(const std::vector<Port>& ports, size_t index, std::string_view what) {
+  const bool variadic = !ports.empty() && ports.back().spec["variadic"].is_defined();
+  if (!variadic && index >= ports.size())
+    fail("there are {} {}, but the operator has {}", index + 1, what, ports.size());
+  if (!variadic || index + 1 < ports.size()) return ports[index];
+  Port port = ports.back();
+  const size_t place = index + 1 - ports.size();
+  const List& keys = port.spec["variadic"].as_list();
+  port.role += std::to_string(place);
+  port.key = place < keys.size() ? keys[place].as_string() : port.role;
+  return port;
+}
+
+std::optional<size_t> port_of_attribute(const Package& package, std::string_view name) {
+  for (size_t i = 0; i < package.inputs.size(); ++i) {
+    if (package.inputs[i].use == Port::Use::values && package.inputs[i].role == name) return i;
+  }
+  return std::nullopt;
+}
+
 std::optional<size_t> find_port(const std::vector<Port>& ports, std::string_view name, std::string_view generic) {
   for (size_t i = 0; i < ports.size(); ++i) {
     if (ports[i].key == name || ports[i].role == name) return i;
@@ -133,6 +185,8 @@ std::optional<size_t> find_port(const std::vector<Port>& ports, std::string_view
   for (size_t i = 0; i < ports.size(); ++i) {
     if (lower_case(ports[i].key) == lower || lower_case(ports[i].role) == lower) return i;
   }
+  if (const auto place = ports.empty() ? std::nullopt : find_variadic(ports.back(), lower))
+    return ports.size() - 1 + *place;
   const bool sole = !ports.empty() && std::all_of(ports.begin() + 1, ports.end(), std::mem_fn(&Port::optional));
   return sole && lower == generic ? std::optional<size_t>(0) : std::nullopt;
 }
@@ -147,8 +201,18 @@ size_t output_index(const Package& package, std::string_view name) {
 std::vector<std::string> allowed_types(const Package& package, const Port& port) {
   const Value& constraint = package.manifest["typeConstraints"][port.dtype];
   if (!constraint.is_defined()) return {port.dtype};
+  static const Dict kSets{{"floats", List{"float32", "float16", "bfloat16", "float64"}},
+                          {"signed", List{"int64", "int32", "int16", "int8"}},
+                          {"unsigned", List{"uint64", "uint32", "uint16", "uint8"}},
+                          {"numbers", List{"floats", "signed", "unsigned"}},
+                          {"all", List{"numbers", "bool"}}};
   std::vector<std::string> names;
-  for (const Value& name : constraint.as_list()) names.push_back(name.as_string());
+  const std::function<void(const Value&)> add = [&](const Value& types) {
+    if (types.is(Value::Kind::list)) return void(std::ranges::for_each(types.as_list(), add));
+    const Value& set = lookup(kSets, types.as_string());
+    set.is_defined() ? add(set) : names.push_back(types.as_string());
+  };
+  add(constraint);
   return names;
 }
 

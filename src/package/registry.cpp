@@ -23,7 +23,7 @@ struct Registry {
       entries[folder.substr(folder.rfind('/') + 1)].folder = folder;
     }
   }
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, Entry, std::less<>> entries;
 };
 
@@ -38,15 +38,6 @@ std::shared_ptr<const Package> load(PackageFiles::Origin origin, const std::stri
   return in_context(folder + ": manifest.json", [&] { return make_package(manifest, files); });
 }
 
-std::shared_ptr<const Package> find_registered(std::string_view name) {
-  const std::scoped_lock lock(registry().mutex);
-  const auto found = registry().entries.find(name);
-  if (found == registry().entries.end()) return nullptr;
-  Entry& entry = found->second;
-  if (!entry.package) entry.package = load(PackageFiles::Origin::embedded, entry.folder);
-  return entry.package;
-}
-
 [[noreturn]] void unknown_operator(std::string_view name) {
   const std::vector<std::string> names = list_kernels();
   std::vector<std::string> without_domain;
@@ -59,6 +50,15 @@ std::shared_ptr<const Package> find_registered(std::string_view name) {
 }
 
 }  // namespace
+
+std::shared_ptr<const Package> find_registered(std::string_view name) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto found = registry().entries.find(name);
+  if (found == registry().entries.end()) return nullptr;
+  Entry& entry = found->second;
+  if (!entry.package) entry.package = load(PackageFiles::Origin::embedded, entry.folder);
+  return entry.package;
+}
 
 std::shared_ptr<const Package> find_package(std::string_view name) {
   // Hugging Face's repositories of the same contracts.

@@ -12,10 +12,17 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
-  // One entry for each port, null where there is none. The tensors have the layouts that were bound, and the
-  // destinations have been checked.
+  // One entry for each port, null where there is none or its data is not used. The tensors have the layouts that
+  // were bound, and the destinations have been checked.
+  // A fault that only the data shows is thrown, unless it arises on a GPU and there is a `fault_words` to note it in.
   virtual std::vector<Tensor> run(std::span<const Argument* const> inputs,
-                                  std::span<const Destination* const> destinations) const = 0;
+                                  std::span<const Destination* const> destinations,
+                                  const Tensor* fault_words) const = 0;
+
+  // The message of the fault that run() may note; empty if there is none. See fault_in().
+  virtual std::string_view fault() const { return {}; }
+  // Shaders compile in the background; this waits for them, as run() does.
+  virtual void wait_until_ready() const {}
 };
 
 class Backend {
@@ -24,7 +31,20 @@ class Backend {
 
   virtual const Value& info() const = 0;
   virtual Tensor upload(const View& host) = 0;
+  // Uninitialized.
+  virtual Tensor allocate(const Layout& dense) = 0;
+  // Dense tensors on the host, after one wait for all. Those that are such already are not copied.
+  virtual std::vector<Tensor> download(std::span<const Tensor> tensors) = 0;
   virtual void synchronize() = 0;
+  // Frees the memory that is kept for reuse.
+  virtual void trim() {}
+  virtual int64_t shaders_compiled() const { return 0; }
+
+  // The bytes of one element on the device.
+  virtual size_t stored_size(DType dtype) const { return size_of(dtype); }
+  virtual bool has_type(DType /*dtype*/) const { return true; }
+  // Whether kernels can read such a view of a tensor where it lies.
+  virtual bool takes_view(DType /*dtype*/, const Alias& /*alias*/) const { return true; }
 
   // Whether calls can use the tensor.
   virtual bool reaches(const Tensor& tensor) const = 0;
@@ -35,10 +55,31 @@ class Backend {
   virtual std::unique_ptr<Executable> prepare(const Request& request, const Choice& choice) = 0;
 };
 
+// The words that one call may note a fault in, all zero at first: a flag, then the offending int64. There are enough
+// of them to keep the next call's aligned for a binding.
+inline constexpr int64_t kFaultWords = 64;
+
+// `message` with the offending number in the place of "{}".
+inline std::string fault_text(std::string_view message, int64_t offender) {
+  std::string text(message);
+  const size_t place = text.find("{}");
+  return place == std::string::npos ? text : text.replace(place, 2, std::to_string(offender));
+}
+
+// Empty if the words note no fault.
+inline std::string fault_in(const uint32_t* words, std::string_view message) {
+  return words[0] == 0 ? "" : fault_text(message, static_cast<int64_t>(uint64_t{words[2]} << 32 | words[1]));
+}
+
 // The host memory of a tensor argument that is not on a GPU.
 inline View host_view(const Argument& argument) {
   const auto* view = std::get_if<View>(&argument.value);
   return view != nullptr ? *view : std::get<Tensor>(argument.value).view();
+}
+
+inline Tensor tensor_of(const Argument& argument) {
+  const auto* view = std::get_if<View>(&argument.value);
+  return view != nullptr ? borrowed_tensor(*view) : std::get<Tensor>(argument.value);
 }
 
 inline Tensor tensor_of(const Destination& destination) {

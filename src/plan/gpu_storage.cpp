@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "core/strided.h"
+#include "core/types.h"
 #include "jinja/operators.h"
 
 namespace kernelry {
@@ -20,7 +21,9 @@ DType stored_dtype(DType dtype, const Value& device) {
     case DType::float32:
     case DType::bfloat16: return DType::float32;
     case DType::float64: refuse("WebGPU has no float64; use the device \"cpu\", or convert to float32");
-    default: refuse("the WebGPU back end holds float32, float16 and bfloat16 tensors, not {}", name_of(dtype));
+    case DType::int64:
+    case DType::uint64: return dtype;
+    default: return is_unsigned(dtype) ? DType::uint32 : DType::int32;
   }
 }
 
@@ -29,13 +32,20 @@ int64_t binding_elements(DType dtype, int64_t max_bytes, const Value& device) {
   return bytes / static_cast<int64_t>(size_of(stored_dtype(dtype, device)));
 }
 
-Window window_of(const Shape& origin, const Shape& shape, const Strides& strides) {
-  const int64_t size = extent_of(shape, strides).size();
-  if (size == 0) return {};
-  int64_t first = 0;
-  for (size_t axis = 0; axis < origin.rank(); ++axis) first += origin[axis] * strides[axis];
-  const int64_t offset = first % kWindowAlignment;
-  return {first - offset, offset + size, offset};
+Window window_of(const Shape& origin, const Shape& shape, const Strides& strides, int64_t first) {
+  const Extent extent = extent_of(shape, strides);
+  if (extent.size() == 0) return {};
+  first += offset_of(origin, strides);
+  const int64_t lowest = first + extent.first;
+  const int64_t start = lowest - lowest % kWindowAlignment;
+  return {start, first + extent.end - start, first - start};
+}
+
+void add_walk(Dict& uniforms, std::string_view name, const Shape& shape, const Strides& strides, int64_t width) {
+  for (size_t axis = 0; axis < shape.rank(); ++axis) {
+    uniforms.emplace_back(formatted("{}_size{}", name, axis), shape[axis]);
+    uniforms.emplace_back(formatted("{}_stride{}", name, axis), strides[axis] / width);
+  }
 }
 
 Value operand_value(std::string_view name, std::string_view semantic, const Window& window, int64_t width) {
@@ -48,7 +58,7 @@ Shape fitting_block(const Shape& shape, std::span<const Strides> operands, int64
   Shape block = shape;
   for (const Strides& strides : operands) {
     while (extent_of(block, strides).size() > room) {
-      const auto reach = [&](size_t axis) { return (block[axis] - 1) * strides[axis]; };
+      const auto reach = [&](size_t axis) { return (block[axis] - 1) * std::abs(strides[axis]); };
       size_t widest = 0;
       for (size_t axis = 1; axis < block.rank(); ++axis) widest = reach(axis) > reach(widest) ? axis : widest;
       if (reach(widest) <= 0) fail("a binding of {} elements is too small for any work", max_elements);

@@ -14,7 +14,8 @@ inline constexpr int64_t kGpuPadding = 16;
 // The largest offset alignment that a device may ask for.
 inline constexpr int64_t kGpuAlignment = 256;
 
-// The type in the buffer: bfloat16 is widened, and so is float16 without shader-f16. Throws for types WebGPU lacks.
+// The type in the buffer: bfloat16 is widened, and so is float16 without shader-f16.
+// Narrow integers and bool take 32 bits. Throws for float64.
 DType stored_dtype(DType dtype, const Value& device);
 
 // How many elements a binding holds: at most `max_bytes`, and at most the device's limit.
@@ -27,8 +28,11 @@ struct Window {
   int64_t offset = 0;  // of the block's first element from `start`
 };
 
-// For the block of size `shape` at `origin` of a tensor whose strides are not negative.
-Window window_of(const Shape& origin, const Shape& shape, const Strides& strides);
+// For the block of size `shape` at `origin` of a strided walk that starts at the tensor's element `first`.
+Window window_of(const Shape& origin, const Shape& shape, const Strides& strides, int64_t first = 0);
+
+// The uniforms of the function that common/walk.wgsl.jinja defines. Its offsets count `width` elements.
+void add_walk(Dict& uniforms, std::string_view name, const Shape& shape, const Strides& strides, int64_t width = 1);
 
 // An entry of a pass's `operands`.
 Value operand_value(std::string_view name, std::string_view semantic, const Window& window, int64_t width);

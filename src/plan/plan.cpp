@@ -4,7 +4,6 @@
 #include "core/json.h"
 #include "core/strided.h"
 #include "jinja/evaluate.h"
-#include "jinja/render.h"
 #include "plan/gpu_storage.h"
 #include "plan/resources.h"
 
@@ -31,27 +30,39 @@ class Planner {
  public:
   Planner(const Request& request, const Choice& choice)
       : package_(request.package), device_(request.scope.find("device")), scope_(&choice.scope) {
-    plan_.strided = choice.variant->spec["strided"].truthy();
+    const bool strided = choice.variant->spec["strided"].truthy();
+    plan_.dense_inputs.resize(request.inputs.size());
     for (size_t i = 0; i < request.inputs.size(); ++i) {
       const std::optional<Operand>& input = request.inputs[i];
-      if (!input) continue;
+      if (!input || use_of(*package_, i) != Port::Use::data) continue;
       const Layout& layout = input->layout;
-      add_port(package_->inputs[i], Binding::Source::input, i,
-               plan_.strided ? layout : Layout(layout.dtype, layout.shape));
+      plan_.dense_inputs[i] = input->densify || !strided;
+      add_port(port_at(package_->inputs, i, "inputs"), Binding::Source::input, i,
+               strided ? layout : Layout(layout.dtype, layout.shape));
     }
     for (size_t i = 0; i < request.outputs.size(); ++i) {
-      add_port(package_->outputs[i], Binding::Source::output, i, request.outputs[i]);
+      if (!request.wanted[i]) continue;
+      add_port(port_at(package_->outputs, i, "outputs"), Binding::Source::output, i, request.outputs[i]);
     }
     Dict scalars;
     for (const auto& [variable, type] : scope_.find("logicalDtypes").members()) {
-      scalars.emplace_back(variable, wgsl_scalar(stored_dtype(dtype_named(type.as_string()), device_)));
+      // A type that only the host sees need not be one of WebGPU's.
+      if (const DType dtype = dtype_named(type.as_string()); dtype != DType::float64) {
+        scalars.emplace_back(variable, wgsl_scalar(stored_dtype(dtype, device_)));
+      }
     }
     scope_.set("dtypes", scalars);
+    const DType result = request.outputs[0].dtype;
+    scope_.set("result", Dict{{"dtype", name_of(result)}, {"scalar", wgsl_scalar(stored_dtype(result, device_))}});
   }
 
   Plan plan(const Variant& variant) {
     derive_into(scope_, package_->manifest["constants"]);
     derive_into(scope_, variant.spec["constants"]);
+    if (const Value& fault = package_->manifest["fault"]; fault.is_defined()) {
+      plan_.fault = evaluate_json(fault, scope_).as_string();
+      add_resource({"fault", "fault", Binding::Source::fault, 0, DType::uint32, 3});
+    }
     for (const Value& intermediate : variant.spec["intermediates"].items()) add_intermediate(intermediate);
     for (const Value& pass : variant.spec["passes"].items()) add_pass(pass, scope_);
     plan_.trusted = package_->files->embedded();
@@ -102,10 +113,7 @@ class Planner {
     std::string declarations = bind_operands(evaluate_json(pass["operands"], scope), resources_, device_, dispatch);
     declarations += bind_uniforms(evaluate_json(pass["uniforms"], scope).members(), dispatch);
     scope.set("env", Dict{{"device", device_}, {"wgsl", Dict{{"resourceDeclarations", declarations}}}});
-    const jinja::Loader loader = [&](const std::string& name) -> const jinja::Template& {
-      return package_->files->template_named(name);
-    };
-    dispatch.wgsl = jinja::render(loader(shader), scope, loader);
+    dispatch.wgsl = package_->files->render(shader, scope);
     plan_.dispatches.push_back(std::move(dispatch));
   }
 
@@ -125,7 +133,7 @@ Plan make_plan(const Request& request, const Choice& choice) {
 }
 
 Value to_value(const Plan& plan) {
-  constexpr std::array kSources{"input", "output", "intermediate"};
+  constexpr std::array kSources{"input", "output", "intermediate", "fault"};
   List dispatches;
   for (const Dispatch& dispatch : plan.dispatches) {
     List bindings;
@@ -141,7 +149,8 @@ Value to_value(const Plan& plan) {
                                  {"uniforms", List(dispatch.uniforms.begin(), dispatch.uniforms.end())},
                                  {"wgsl", dispatch.wgsl}});
   }
-  return Dict{{"strided", plan.strided},
+  return Dict{{"denseInputs", List(plan.dense_inputs.begin(), plan.dense_inputs.end())},
+              {"fault", plan.fault},
               {"intermediateBytes", List(plan.intermediate_bytes.begin(), plan.intermediate_bytes.end())},
               {"dispatches", dispatches}};
 }

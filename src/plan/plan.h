@@ -8,7 +8,7 @@
 namespace kernelry {
 
 struct Binding {
-  enum class Source : uint8_t { input, output, intermediate };
+  enum class Source : uint8_t { input, output, intermediate, fault };
   Source source = Source::input;
   size_t index = 0;     // of the port or the intermediate
   uint64_t offset = 0;  // in bytes from the tensor's first element
@@ -28,8 +28,9 @@ struct Dispatch {
 struct Plan {
   std::vector<Dispatch> dispatches;  // none when every output is empty
   std::vector<uint64_t> intermediate_bytes;
-  bool strided = false;  // whether inputs are bound as they lie; else they must be made dense
-  bool trusted = false;  // only built-in shaders may run without bounds checks
+  std::vector<bool> dense_inputs;  // by port: those that must be made dense; the others are bound as they lie
+  std::string fault;               // the message of a fault that the shaders may note
+  bool trusted = false;            // only built-in shaders may run without bounds checks
 };
 
 // The strides of the request's inputs must not be negative.

@@ -39,7 +39,7 @@ Binding binding_of(const Value& operand, const Resource& resource, const Value& 
     refuse("{} needs a binding of {} bytes, but the device's maxStorageBufferBindingSize is {}", resource.name, bytes,
            limit);
   }
-  const bool writable = resource.source == Binding::Source::output ||
+  const bool writable = resource.source == Binding::Source::output || resource.source == Binding::Source::fault ||
                         (resource.source == Binding::Source::intermediate && operand["write"].truthy());
   return {resource.source, resource.index, bytes_of(resource.stored, window[0]), static_cast<uint64_t>(bytes),
           writable};
@@ -51,7 +51,15 @@ int64_t Resource::bytes(int64_t elements) const {
   return round_up(static_cast<int64_t>(bytes_of(stored, std::max<int64_t>(elements, 1))), kGpuPadding);
 }
 
-std::string_view wgsl_scalar(DType stored) { return stored == DType::float16 ? "f16" : "f32"; }
+std::string_view wgsl_scalar(DType stored) {
+  switch (stored) {
+    case DType::float16: return "f16";
+    case DType::float32: return "f32";
+    case DType::int32: return "i32";
+    case DType::uint32: return "u32";
+    default: return "vec2u";  // the low and the high word
+  }
+}
 
 std::string bind_operands(const Value& operands, const std::vector<Resource>& resources, const Value& device,
                           Dispatch& dispatch) {
@@ -66,7 +74,7 @@ std::string bind_operands(const Value& operands, const std::vector<Resource>& re
     const Resource& resource = find_resource(resources, merged(operand["name"], operand["semantic"]).as_string());
     const Binding binding = binding_of(operand, resource, device);
     const int64_t width = merged(1, operand["width"]).as_int();
-    const std::string scalar(wgsl_scalar(resource.stored));
+    const std::string scalar(resource.source == Binding::Source::fault ? "atomic<u32>" : wgsl_scalar(resource.stored));
     declarations += formatted("@group(0) @binding({}) var<storage, {}> {}: array<{}>;\n", dispatch.bindings.size(),
                               binding.writable ? "read_write" : "read", operand["name"].as_string(),
                               width == 1 ? scalar : formatted("vec{}<{}>", width, scalar));

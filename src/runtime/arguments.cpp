@@ -1,7 +1,8 @@
 #include "runtime/arguments.h"
 
+#include "core/cache_key.h"
+#include "core/copy.h"
 #include "core/json.h"
-#include "core/lru_cache.h"
 #include "core/text.h"
 
 namespace kernelry {
@@ -14,40 +15,15 @@ void check_reachable(std::string_view name, const Tensor& tensor, const Backend&
 
 bool is_constant(const Tensor& tensor) { return !tensor.on_host() || host_storage(tensor)->constant(); }
 
-void append_text(std::string& key, std::string_view text) {
-  append_bytes(key, text.size());
-  key += text;
-}
-
-void append_layout(std::string& key, const Layout& layout, char where) {
-  key.append({where, static_cast<char>(layout.dtype), static_cast<char>(layout.shape.rank())});
-  for (const Shape* numbers : {&layout.shape, &layout.strides}) {
-    key.append(reinterpret_cast<const char*>(numbers->begin()), numbers->rank() * sizeof(int64_t));
-  }
-}
-
-void append_value(std::string& key, const Value& value) {
-  key += static_cast<char>(value.kind());
-  switch (value.kind()) {
-    case Value::Kind::integer: return append_bytes(key, value.as_int());
-    case Value::Kind::real: return append_bytes(key, value.as_real());
-    case Value::Kind::string: return append_text(key, value.as_string());
-    default: return append_text(key, to_json(value));
-  }
-}
-
-void append_dict(std::string& key, const Dict& dict) {
-  append_bytes(key, dict.size());
-  for (const auto& [name, value] : dict) {
-    append_text(key, name);
-    append_value(key, value);
-  }
-}
-
 Operand operand_of(const Argument& argument, const Backend& backend) {
   const auto* tensor = std::get_if<Tensor>(&argument.value);
   if (tensor != nullptr && !tensor->on_host()) return {tensor->layout(), true};
   return {backend.layout_for(host_view(argument)), tensor != nullptr && is_constant(*tensor)};
+}
+
+bool needs_values(const Package& package, std::string_view key) {
+  const std::optional<size_t> port = find_port(package.inputs, key, "x");
+  return port && use_of(package, *port) == Port::Use::values;
 }
 
 [[noreturn]] void unknown_argument(const Package& package, std::string_view name) {
@@ -76,13 +52,35 @@ void check_tensors(std::span<const Argument> arguments, const Backend& backend) 
   }
 }
 
-void write_call_key(std::string& key, std::span<const Argument> arguments, const CallOptions& options) {
+List values_of(const Tensor& tensor) {
+  constexpr int64_t kMaxValues = 1 << 16;
+  if (tensor.shape().count() > kMaxValues) {
+    fail("a tensor that shapes depend on has at most {} elements, but this is {}", kMaxValues,
+         to_string(tensor.shape()));
+  }
+  const Tensor copy = host_tensor({tensor.dtype(), tensor.shape()});
+  tensor.read(writable(copy));
+  return to_list(copy.view());
+}
+
+void write_call_key(std::string& key, const Package& package, std::span<const Argument> arguments,
+                    const CallOptions& options) {
   key.clear();
   append_dict(key, options.attrs);
   append_dict(key, options.tunables);
   append_text(key, options.variant);
+  append_bytes(key, options.opset);
+  if (package.outputs.back().optional) {
+    for (const Destination& destination : options.outputs) append_value(key, destination.key);
+  }
+  for (const std::string& name : options.wanted) append_value(key, name);
+  key += '.';
+  const bool reads_values = std::ranges::count(package.inputs, Port::Use::values, &Port::use) > 0;
   for (const Argument& argument : arguments) {
     append_text(key, argument.key);
+    if (reads_values && !std::holds_alternative<Value>(argument.value) && needs_values(package, argument.key)) {
+      append_value(key, values_of(tensor_of(argument)));
+    }
     if (const auto* view = std::get_if<View>(&argument.value)) {
       append_layout(key, *view, 'v');
     } else if (const auto* tensor = std::get_if<Tensor>(&argument.value)) {
@@ -94,10 +92,18 @@ void write_call_key(std::string& key, std::span<const Argument> arguments, const
   }
 }
 
-MatchedCall match_arguments(const Package& package, std::span<const Argument> arguments, const Dict& attrs,
+MatchedCall match_arguments(const Package& package, std::span<const Argument> arguments, const CallOptions& options,
                             const Backend& backend) {
-  MatchedCall matched{{std::vector<std::optional<Operand>>(package.inputs.size()), {}, attrs},
+  MatchedCall matched{{{}, {}, options.attrs, options.opset},
                       std::vector<std::optional<size_t>>(package.inputs.size())};
+  const auto want = [&](std::string_view key) {
+    const size_t index = output_index(package, key);
+    if (!port_at(package.outputs, index, "outputs").optional) return;
+    matched.call.wanted.resize(std::max(matched.call.wanted.size(), index + 1));
+    matched.call.wanted[index] = true;
+  };
+  std::ranges::for_each(options.wanted, want);
+  std::ranges::for_each(options.outputs, want, &Destination::key);
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
     const auto* scalar = std::get_if<Value>(&argument.value);
@@ -109,12 +115,22 @@ MatchedCall match_arguments(const Package& package, std::span<const Argument> ar
     }
     const std::optional<size_t> port = find_port(package.inputs, argument.key, "x");
     if (!port) unknown_argument(package, argument.key);
-    if (scalar != nullptr) fail("{} must be a tensor, but is {}", argument.key, to_json(*scalar).substr(0, 60));
+    const bool by_values = use_of(package, *port) == Port::Use::values;
+    if (scalar != nullptr && !by_values)
+      fail("{} must be a tensor, but is {}", argument.key, to_json(*scalar).substr(0, 60));
+    matched.argument_of_input.resize(std::max(matched.argument_of_input.size(), *port + 1));
     if (const auto earlier = matched.argument_of_input[*port]) {
       fail("{} and {} are the same input", arguments[*earlier].key, argument.key);
     }
     matched.argument_of_input[*port] = i;
-    matched.call.inputs[*port] = operand_of(argument, backend);
+    Operand operand =
+        scalar != nullptr ? operand_of_value(package, package.inputs[*port], *scalar) : operand_of(argument, backend);
+    if (scalar == nullptr && by_values) operand.values = values_of(tensor_of(argument));
+    matched.call.inputs.resize(matched.argument_of_input.size());
+    matched.call.inputs[*port] = operand;
+  }
+  for (size_t port = 0; port < matched.argument_of_input.size(); ++port) {
+    if (use_of(package, port) != Port::Use::data) matched.argument_of_input[port].reset();
   }
   return matched;
 }
@@ -124,6 +140,7 @@ std::vector<const Destination*> match_destinations(const Package& package, const
   std::vector<const Destination*> matched(outputs.size());
   for (const Destination& destination : options.outputs) {
     const size_t port = output_index(package, destination.key);
+    if (port >= outputs.size()) fail("there is no output {}, only {} outputs", destination.key, outputs.size());
     if (matched[port] != nullptr) fail("{} and {} are the same output", matched[port]->key, destination.key);
     matched[port] = &destination;
     const auto* view = std::get_if<MutableView>(&destination.memory);

@@ -11,15 +11,19 @@ void check_memory(std::string_view name, const void* data, const Layout& layout)
 // What can differ between two calls that have the same key, and so is checked in each.
 void check_tensors(std::span<const Argument> arguments, const Backend& backend);
 
+// For a port that needs them on the host. Waits for a tensor on a GPU.
+List values_of(const Tensor& tensor);
+
 // Writes bytes that are equal for two calls exactly when they bind and plan alike.
-void write_call_key(std::string& key, std::span<const Argument> arguments, const CallOptions& options);
+void write_call_key(std::string& key, const Package& package, std::span<const Argument> arguments,
+                    const CallOptions& options);
 
 struct MatchedCall {
   Call call;
-  std::vector<std::optional<size_t>> argument_of_input;
+  std::vector<std::optional<size_t>> argument_of_input;  // of those whose data is used
 };
 
-MatchedCall match_arguments(const Package& package, std::span<const Argument> arguments, const Dict& attrs,
+MatchedCall match_arguments(const Package& package, std::span<const Argument> arguments, const CallOptions& options,
                             const Backend& backend);
 
 // For each output, its checked destination or null.

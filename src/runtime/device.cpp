@@ -52,6 +52,7 @@ Device Device::shared(std::string_view kind) {
 const std::string& Device::kind() const { return info()["kind"].as_string(); }
 const Value& Device::info() const { return backend_->info(); }
 void Device::synchronize() const { backend_->synchronize(); }
+int64_t Device::shaders_compiled() const { return backend_->shaders_compiled(); }
 
 Tensor Device::tensor(const View& host) const {
   check_memory("the tensor", host.data, host);

@@ -1,7 +1,5 @@
 #include "kernelry/kernel.h"
 
-#include <mutex>
-
 #include "core/json.h"
 #include "core/lru_cache.h"
 #include "core/text.h"
@@ -16,19 +14,14 @@ namespace {
 struct Prepared {
   std::vector<std::optional<size_t>> argument_of_input;
   std::vector<Layout> outputs;
+  std::vector<bool> wanted;
   std::unique_ptr<Executable> executable;
 };
 
 // Runs `work`, and names the operator in whatever goes wrong.
 template <class Work>
 auto as_operator(const Package& package, const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    fail("{}: {}", package.name, error.what());
-  } catch (const std::bad_alloc&) {
-    fail("{}: out of memory", package.name);
-  }
+  return naming([&] { return package.name; }, work);
 }
 
 }  // namespace
@@ -39,24 +32,25 @@ struct Kernel::State {
 
   std::shared_ptr<const Prepared> prepared_for(std::span<const Argument> arguments, const CallOptions& options) {
     thread_local std::string key;  // keeps its memory from call to call
-    write_call_key(key, arguments, options);
+    write_call_key(key, *package, arguments, options);
     {
       const std::scoped_lock lock(mutex);
       if (const auto* found = cache.find(key)) return *found;
     }
     const std::string own_key = key;  // a kernel's factory may itself call a kernel
-    MatchedCall matched = match_arguments(*package, arguments, options.attrs, device.backend());
+    MatchedCall matched = match_arguments(*package, arguments, options, device.backend());
     const Request request = bind(*package, matched.call, device.info());
     const Choice choice = choose_variant(request, options.variant, options.tunables);
-    auto prepared = std::make_shared<const Prepared>(
-        Prepared{std::move(matched.argument_of_input), request.outputs, device.backend().prepare(request, choice)});
+    auto prepared =
+        std::make_shared<const Prepared>(Prepared{std::move(matched.argument_of_input), request.outputs, request.wanted,
+                                                  device.backend().prepare(request, choice)});
     const std::scoped_lock lock(mutex);
     return cache.insert(own_key, std::move(prepared));
   }
 
   std::shared_ptr<const Package> package;
   Device device;
-  std::mutex mutex;
+  Mutex mutex;
   LruCache<std::shared_ptr<const Prepared>> cache{1024};
 };
 
@@ -72,20 +66,26 @@ Results Kernel::operator()(std::span<const Argument> arguments, const CallOption
     inputs.reserve(prepared->argument_of_input.size());
     for (const auto& index : prepared->argument_of_input) inputs.push_back(index ? &arguments[*index] : nullptr);
     const auto destinations = match_destinations(package(), prepared->outputs, options, backend);
-    return Results(state_->package, prepared->executable->run(inputs, destinations));
+    std::vector<Tensor> results = prepared->executable->run(inputs, destinations, nullptr);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!prepared->wanted[i]) results[i] = Tensor();
+    }
+    return Results(state_->package, std::move(results));
   });
 }
 
 Value Kernel::explain(std::span<const Argument> arguments, const CallOptions& options) const {
   return as_operator(package(), [&] {
     check_tensors(arguments, device().backend());
-    const MatchedCall matched = match_arguments(package(), arguments, options.attrs, device().backend());
+    const MatchedCall matched = match_arguments(package(), arguments, options, device().backend());
     const Request request = bind(package(), matched.call, device().info());
     const Choice choice = choose_variant(request, options.variant, options.tunables);
     Dict outputs;
     for (size_t i = 0; i < request.outputs.size(); ++i) {
       const Layout& output = request.outputs[i];
-      outputs.emplace_back(package().outputs[i].key, Dict{{"dtype", name_of(output.dtype)}, {"shape", output.shape}});
+      if (!request.wanted[i]) continue;
+      outputs.emplace_back(port_at(package().outputs, i, "outputs").key,
+                           Dict{{"dtype", name_of(output.dtype)}, {"shape", output.shape}});
     }
     const std::vector<std::string> eligible = eligible_variants(request, options.tunables);
     const Value explanation = Dict{{"operator", name()},
@@ -111,8 +111,13 @@ const Device& Kernel::device() const { return state_->device; }
 const Package& Kernel::package() const { return *state_->package; }
 
 const Tensor& Results::operator[](std::string_view key) const {
-  return tensors_[as_operator(*package_, [&] { return output_index(*package_, key); })];
+  const size_t index = as_operator(*package_, [&] { return output_index(*package_, key); });
+  if (index >= tensors_.size() || !tensors_[index].storage())
+    fail("{}: the call has no output {}", package_->name, key);
+  return tensors_[index];
 }
+
+std::string Results::key(size_t index) const { return port_at(package_->outputs, index, "outputs").key; }
 
 Kernel get_kernel(std::string_view name, const Device& device, int version) {
   std::shared_ptr<const Package> package = find_package(name);

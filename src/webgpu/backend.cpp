@@ -1,6 +1,7 @@
 #include "webgpu/backend.h"
 
 #include "core/strided.h"
+#include "plan/gpu_storage.h"
 #include "webgpu/executor.h"
 #include "webgpu/storage.h"
 
@@ -18,6 +19,42 @@ class GpuBackend final : public Backend {
   const Value& info() const override { return gpu_->connection.info(); }
   Tensor upload(const View& host) override { return webgpu::upload(gpu_, host, false); }
   Layout layout_for(const Layout& host) const override { return compact_layout(host); }
+
+  Tensor allocate(const Layout& dense) override { return webgpu::allocate(gpu_, dense); }
+
+  std::vector<Tensor> download(std::span<const Tensor> tensors) override {
+    std::vector<Tensor> copies;
+    std::vector<Tensor> together;
+    std::vector<void*> destinations;
+    for (const Tensor& tensor : tensors) {
+      const bool dense = tensor.layout().is_dense();
+      copies.push_back(tensor.on_host() && dense ? tensor : host_tensor({tensor.dtype(), tensor.shape()}));
+      if (!dense) tensor.read(writable(copies.back()));
+      if (!dense || tensor.on_host()) continue;
+      together.push_back(tensor);
+      destinations.push_back(writable(copies.back()).data);
+    }
+    read_dense(*gpu_, together, destinations);
+    return copies;
+  }
+
+  void trim() override {
+    const auto lock = gpu_->lock();
+    gpu_->pool.trim(0);
+  }
+
+  int64_t shaders_compiled() const override {
+    const auto lock = gpu_->lock();
+    return gpu_->pipelines.compiled();
+  }
+
+  size_t stored_size(DType dtype) const override { return size_of(stored_dtype(dtype, info())); }
+  bool has_type(DType dtype) const override { return dtype != DType::float64; }
+
+  bool takes_view(DType dtype, const Alias& alias) const override {
+    return bytes_of(stored_dtype(dtype, info()), alias.offset) % kGpuAlignment == 0 &&
+           std::ranges::all_of(alias.strides, [](int64_t stride) { return stride >= 0; });
+  }
 
   void synchronize() override {
     const auto lock = gpu_->lock();

@@ -8,6 +8,8 @@
 namespace kernelry::webgpu {
 namespace {
 
+thread_local std::string* own_errors = nullptr;
+
 // What an asynchronous request gives.
 template <class Handle>
 struct Answer {
@@ -64,6 +66,13 @@ std::string vendor_name(uint32_t pci_id) {
 
 }  // namespace
 
+ThreadErrors::ThreadErrors() { own_errors = &first_; }
+ThreadErrors::~ThreadErrors() { own_errors = nullptr; }
+
+void ThreadErrors::check(std::string_view doing) const {
+  if (!first_.empty()) fail("{}: {}", doing, first_);
+}
+
 Connection::Connection(bool default_limits) : instance_(create_instance()) {
   open_adapter();
   open_device(default_limits);
@@ -100,7 +109,8 @@ void Connection::open_device(bool default_limits) {
   descriptor.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType, WGPUStringView message,
                                                        void* error, void*) {
     // Later errors only follow from the first.
-    if (auto& first = *static_cast<std::string*>(error); first.empty()) first = string_of(message);
+    std::string& first = own_errors != nullptr ? *own_errors : *static_cast<std::string*>(error);
+    if (first.empty()) first = string_of(message);
   };
   descriptor.deviceLostCallbackInfo = {
       nullptr, WGPUCallbackMode_AllowProcessEvents,

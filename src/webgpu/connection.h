@@ -8,6 +8,20 @@
 
 namespace kernelry::webgpu {
 
+// While it lives, it takes the errors of this thread's calls, which then need not hold the device's lock.
+class ThreadErrors {
+ public:
+  ThreadErrors();
+  ThreadErrors(const ThreadErrors&) = delete;
+  ThreadErrors& operator=(const ThreadErrors&) = delete;
+  ~ThreadErrors();
+
+  void check(std::string_view doing) const;
+
+ private:
+  std::string first_;
+};
+
 class Connection {
  public:
   // With `default_limits` it asks for WebGPU's default limits and no optional feature.

@@ -17,9 +17,11 @@ struct Tensors {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   std::vector<Tensor> intermediates;
+  Tensor fault_words;
 
   const Tensor& operator[](const Binding& binding) const {
     if (binding.source == Binding::Source::input) return inputs[binding.index];
+    if (binding.source == Binding::Source::fault) return fault_words;
     return (binding.source == Binding::Source::output ? outputs : intermediates)[binding.index];
   }
 };
@@ -40,15 +42,19 @@ class GpuExecutable final : public Executable {
     }
   }
 
-  std::vector<Tensor> run(std::span<const Argument* const> inputs,
-                          std::span<const Destination* const> destinations) const override {
+  std::vector<Tensor> run(std::span<const Argument* const> inputs, std::span<const Destination* const> destinations,
+                          const Tensor* fault_words) const override {
     const auto lock = gpu_->lock();
     Tensors tensors;
     bool stays = false;
     for (const Argument* input : inputs) {
       stays = stays || (input != nullptr && resident(input->value) != nullptr);
-      tensors.inputs.push_back(input != nullptr && !steps_.empty() ? on_gpu(*input) : Tensor());
+      tensors.inputs.push_back(
+          input != nullptr && !steps_.empty() ? on_gpu(*input, plan_.dense_inputs[tensors.inputs.size()]) : Tensor());
     }
+    const bool checks_fault = !plan_.fault.empty() && fault_words == nullptr;
+    if (checks_fault) tensors.fault_words = upload(gpu_, View(kNoFault.data(), {kFaultWords}), true);
+    if (fault_words != nullptr) tensors.fault_words = *fault_words;
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Tensor* there = destinations[i] != nullptr ? resident(destinations[i]->memory) : nullptr;
       stays = stays || there != nullptr;
@@ -62,25 +68,39 @@ class GpuExecutable final : public Executable {
       tensors.intermediates.push_back(allocate(gpu_, Layout(DType::float32, {words})));
     }
     for (size_t i = 0; i < steps_.size(); ++i) {
-      gpu_->stream.dispatch(steps_[i].pipeline->handle.get(), bind_group(i, tensors), plan_.dispatches[i].workgroups);
+      gpu_->stream.dispatch(steps_[i].pipeline.get().handle.get(), bind_group(i, tensors),
+                            plan_.dispatches[i].workgroups);
+    }
+    if (checks_fault) {
+      const std::string fault = fault_in(tensors.fault_words.to_vector<uint32_t>().data(), plan_.fault);
+      if (!fault.empty()) fail("{}", fault);
     }
     for (size_t i = 0; i < outputs_.size(); ++i)
       tensors.outputs[i] = deliver(tensors.outputs[i], destinations[i], stays);
     return std::move(tensors.outputs);
   }
 
+  std::string_view fault() const override { return plan_.fault; }
+
+  void wait_until_ready() const override {
+    const auto lock = gpu_->lock();
+    for (const Step& step : steps_) step.pipeline.wait();
+  }
+
  private:
+  static constexpr std::array<uint32_t, kFaultWords> kNoFault{};
+
   struct Step {
     uint64_t id;
-    std::shared_ptr<const Pipeline> pipeline;
+    std::shared_future<Pipeline> pipeline;
     Buffer uniforms;
   };
 
-  Tensor on_gpu(const Argument& input) const {
+  Tensor on_gpu(const Argument& input, bool wants_dense) const {
     const Tensor* there = resident(input.value);
-    if (there == nullptr) return upload(gpu_, host_view(input), !plan_.strided);
-    if (plan_.strided || there->layout().is_dense()) return *there;
-    // Slow, but only a package's own shader that is given a strided tensor comes here.
+    if (there == nullptr) return upload(gpu_, host_view(input), wants_dense);
+    if (!wants_dense || there->layout().is_dense()) return *there;
+    // Slow, but rare: sessions make such inputs dense on the device, and results are dense.
     const Tensor dense = host_tensor({there->dtype(), there->shape()});
     there->read(writable(dense));
     return upload(gpu_, dense.view(), true);
@@ -103,7 +123,7 @@ class GpuExecutable final : public Executable {
     if (const auto* found = gpu_->bind_groups.find(key)) return found->get();
 
     WGPUBindGroupDescriptor descriptor = WGPU_BIND_GROUP_DESCRIPTOR_INIT;
-    descriptor.layout = step.pipeline->layout.get();
+    descriptor.layout = step.pipeline.get().layout.get();
     descriptor.entryCount = entries.size();
     descriptor.entries = entries.data();
     Owned<WGPUBindGroup> group(api().DeviceCreateBindGroup(gpu_->connection.device(), &descriptor));

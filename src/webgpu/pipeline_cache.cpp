@@ -34,36 +34,40 @@ Owned<WGPUShaderModule> create_module(WGPUDevice device, const Dispatch& dispatc
                                                       : api().DeviceCreateShaderModule(device, &descriptor));
 }
 
-Pipeline compile(Connection& connection, const Dispatch& dispatch, bool trusted) {
+Pipeline compile(WGPUDevice device, const Dispatch& dispatch, bool trusted) {
+  const ThreadErrors errors;
   const std::string doing = formatted("the shader {} does not compile", dispatch.id);
-  const Owned<WGPUShaderModule> module = create_module(connection.device(), dispatch, trusted);
-  Pipeline pipeline{create_layout(connection.device(), dispatch), nullptr};
-  connection.check(doing);
+  const Owned<WGPUShaderModule> module = create_module(device, dispatch, trusted);
+  Pipeline pipeline{create_layout(device, dispatch), nullptr};
+  errors.check(doing);
 
   WGPUBindGroupLayout group = pipeline.layout.get();
   WGPUPipelineLayoutDescriptor groups = WGPU_PIPELINE_LAYOUT_DESCRIPTOR_INIT;
   groups.bindGroupLayoutCount = 1;
   groups.bindGroupLayouts = &group;
-  const Owned<WGPUPipelineLayout> layout(api().DeviceCreatePipelineLayout(connection.device(), &groups));
+  const Owned<WGPUPipelineLayout> layout(api().DeviceCreatePipelineLayout(device, &groups));
 
   WGPUComputePipelineDescriptor descriptor = WGPU_COMPUTE_PIPELINE_DESCRIPTOR_INIT;
   descriptor.layout = layout.get();
   descriptor.compute.module = module.get();
   descriptor.compute.entryPoint = string_view_of("main");
-  pipeline.handle.reset(api().DeviceCreateComputePipeline(connection.device(), &descriptor));
-  connection.check(doing);
+  pipeline.handle.reset(api().DeviceCreateComputePipeline(device, &descriptor));
+  errors.check(doing);
   return pipeline;
 }
 
 }  // namespace
 
-std::shared_ptr<const Pipeline> PipelineCache::get(const Dispatch& dispatch, bool trusted) {
+std::shared_future<Pipeline> PipelineCache::get(const Dispatch& dispatch, bool trusted) {
   std::string key = dispatch.wgsl;
   append_bytes(key, trusted);
   append_bytes(key, dispatch.uniforms.empty());
   for (const Binding& binding : dispatch.bindings) append_bytes(key, binding.writable);
   if (const auto* found = pipelines_.find(key)) return *found;
-  return pipelines_.insert(key, std::make_shared<const Pipeline>(compile(*connection_, dispatch, trusted)));
+  ++compiled_;
+  // Only wgpu-native is known to take calls from several threads. Deferred work also serves when threads run out.
+  const auto launch = api().GetVersion != nullptr ? std::launch::async | std::launch::deferred : std::launch::deferred;
+  return pipelines_.insert(key, std::async(launch, compile, connection_->device(), dispatch, trusted).share());
 }
 
 }  // namespace kernelry::webgpu

@@ -1,5 +1,7 @@
-// Compiles shaders, each text once.
+// Compiles shaders, each text once, and side by side.
 #pragma once
+
+#include <future>
 
 #include "core/lru_cache.h"
 #include "plan/plan.h"
@@ -16,11 +18,13 @@ class PipelineCache {
  public:
   explicit PipelineCache(Connection& connection) : connection_(&connection) {}
 
-  std::shared_ptr<const Pipeline> get(const Dispatch& dispatch, bool trusted);
+  std::shared_future<Pipeline> get(const Dispatch& dispatch, bool trusted);
+  int64_t compiled() const { return compiled_; }
 
  private:
   Connection* connection_;
-  LruCache<std::shared_ptr<const Pipeline>> pipelines_{512};
+  int64_t compiled_ = 0;
+  LruCache<std::shared_future<Pipeline>> pipelines_{512};
 };
 
 }  // namespace kernelry::webgpu

@@ -33,24 +33,40 @@ GpuStorage::~GpuStorage() {  // NOLINT(bugprone-exception-escape): lock() throws
 }
 
 void GpuStorage::read(const Tensor& tensor, void* destination) const {
-  const DType dtype = tensor.dtype();
+  if (tensor.layout().is_dense()) return read_dense(*gpu_, {&tensor, 1}, {&destination, 1});
   const int64_t count = extent_of(tensor.shape(), tensor.layout().strides).end;
-  if (!tensor.layout().is_dense()) {
-    const Tensor flat(tensor.storage(), Layout(dtype, {count}), tensor.offset());
-    const HostBuffer copy(bytes_of(dtype, count));
-    read(flat, copy.data());
-    return copy_elements(View(copy.data(), tensor.layout()), dtype, destination);
+  const HostBuffer copy(bytes_of(tensor.dtype(), count));
+  read(Tensor(tensor.storage(), Layout(tensor.dtype(), {count}), tensor.offset()), copy.data());
+  copy_elements(View(copy.data(), tensor.layout()), tensor.dtype(), destination);
+}
+
+void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<void* const> destinations) {
+  const auto lock = gpu.lock();
+  std::vector<Placement> parts;
+  std::vector<MutableView> targets;
+  int64_t gathered = 0;
+  const auto fetch = [&] {
+    gpu.stream.read(parts, [&](size_t i, const void* data) {
+      const Layout stored(stored_dtype(targets[i].dtype, gpu.connection.info()), targets[i].shape);
+      copy_elements(View(data, stored), targets[i].dtype, targets[i].data);
+    });
+    parts.clear();
+    targets.clear();
+    gathered = 0;
+  };
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const DType dtype = tensors[i].dtype();
+    const DType stored = stored_dtype(dtype, gpu.connection.info());
+    const Placement from = placement_of(tensors[i]);
+    for (int64_t first = 0, count = tensors[i].shape().count(); first < count; first += kChunk) {
+      const int64_t length = std::min(kChunk, count - first);
+      if (gathered + length > kChunk) fetch();
+      parts.push_back({from.buffer, from.offset + bytes_of(stored, first), word_bytes(stored, length)});
+      targets.emplace_back(advance(destinations[i], first, dtype), Layout(dtype, {length}));
+      gathered += length;
+    }
   }
-  const auto lock = gpu_->lock();
-  const DType stored = stored_dtype(dtype, gpu_->connection.info());
-  const Placement from = placement_of(tensor);
-  for (int64_t first = 0; first < count; first += kChunk) {
-    const int64_t length = std::min(kChunk, count - first);
-    gpu_->stream.read(from.buffer, from.offset + bytes_of(stored, first), word_bytes(stored, length),
-                      [&](const void* data) {
-                        copy_elements(View(data, Layout(stored, {length})), dtype, advance(destination, first, dtype));
-                      });
-  }
+  if (!parts.empty()) fetch();
 }
 
 Placement placement_of(const Tensor& tensor) {

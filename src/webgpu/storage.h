@@ -23,15 +23,11 @@ class GpuStorage final : public Storage {
   Buffer buffer_;
 };
 
-// Where a tensor lies.
-struct Placement {
-  WGPUBuffer buffer = nullptr;
-  uint64_t offset = 0;
-  uint64_t bytes = 0;  // in whole words
-};
-
 // Throws unless the tensor starts aligned for a binding and has no negative stride.
 Placement placement_of(const Tensor& tensor);
+
+// Copies dense tensors to the host, with as few waits as their size allows.
+void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<void* const> destinations);
 
 // Uninitialized. The strides must not be negative.
 Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout);

@@ -1,6 +1,7 @@
 #include "webgpu/stream.h"
 
 #include <bit>
+#include <utility>
 
 #include "core/text.h"
 
@@ -77,12 +78,15 @@ void Stream::finish() {
   connection_->check("the GPU failed");
 }
 
-void Stream::read(WGPUBuffer from, uint64_t offset, size_t bytes, const std::function<void(const void*)>& use) {
+void Stream::read(std::span<const Placement> parts, const std::function<void(size_t, const void*)>& use) {
+  std::vector<uint64_t> starts;
+  uint64_t bytes = 0;
+  for (const Placement& part : parts) starts.push_back(std::exchange(bytes, bytes + (part.bytes + 7) / 8 * 8));
   if (staging_.bytes < bytes) {
     staging_ = create_buffer(*connection_, std::bit_ceil(bytes), WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
   }
   WGPUBuffer staging = staging_.handle.get();
-  copy(from, offset, staging, 0, bytes);
+  for (size_t i = 0; i < parts.size(); ++i) copy(parts[i].buffer, parts[i].offset, staging, starts[i], parts[i].bytes);
   submit();
 
   struct Outcome {
@@ -98,7 +102,8 @@ void Stream::read(WGPUBuffer from, uint64_t offset, size_t bytes, const std::fun
   connection_->wait([&] { return outcome.arrived; });
   batch_ = kFirstBatch;
   if (outcome.mapped) {
-    use(api().BufferGetConstMappedRange(staging, 0, bytes));
+    const auto* mapped = static_cast<const char*>(api().BufferGetConstMappedRange(staging, 0, bytes));
+    for (size_t i = 0; i < parts.size(); ++i) use(i, mapped + starts[i]);
     api().BufferUnmap(staging);
   }
   connection_->check("cannot read back");

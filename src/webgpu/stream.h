@@ -3,10 +3,18 @@
 
 #include <array>
 #include <atomic>
+#include <span>
 
 #include "webgpu/buffer_pool.h"
 
 namespace kernelry::webgpu {
+
+// Where a tensor, or a part of one, lies.
+struct Placement {
+  WGPUBuffer buffer = nullptr;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;  // in whole words
+};
 
 // Offsets and sizes are multiples of four bytes.
 class Stream {
@@ -19,8 +27,8 @@ class Stream {
   void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup group, const std::array<uint32_t, 3>& workgroups);
   void copy(WGPUBuffer from, uint64_t from_offset, WGPUBuffer to, uint64_t to_offset, uint64_t bytes);
   void write(WGPUBuffer to, uint64_t offset, const void* data, size_t bytes);
-  // Waits, and shows the bytes to `use`.
-  void read(WGPUBuffer from, uint64_t offset, size_t bytes, const std::function<void(const void*)>& use);
+  // Waits once for all the parts, and shows `use` each one's index and bytes.
+  void read(std::span<const Placement> parts, const std::function<void(size_t, const void*)>& use);
   // Waits for all commands so far.
   void finish();
 

@@ -1,7 +1,7 @@
 // gemmProblem(tensors, attrs, args): checks a call of Gemm and lowers it to the family's problem.
 #include "core/arithmetic.h"
 #include "core/strided.h"
-#include "gemm/problem.h"
+#include "gemm/matmul.h"
 #include "package/bind.h"
 #include "package/functions.h"
 
@@ -87,20 +87,13 @@ Value gemm_problem(const jinja::Arguments& arguments) {
   const Value& c = tensors["C"];
   if (const std::string fault = fault_of(a, b, c, args); !fault.empty()) refuse("{}{}", fault, hint_for(a, b, c, args));
 
-  Problem problem{dtype_named(tensors["A"]["dtype"].as_string()),
-                  a.shape[0],
-                  b.shape[1],
-                  a.shape[1],
-                  {a.shape[0] > 1 ? a.strides[0] : 0, 0, a.strides[1]},
-                  {0, b.shape[1] > 1 ? b.strides[1] : 0, b.strides[0]},
-                  {0, 0, 0},
-                  c.is_defined(),
-                  attrs["alpha"].as_real(),
-                  attrs["beta"].as_real()};
-  if (problem.has_c) {
-    problem.c = broadcast_strides(c["shape"].as_shape(), c["strides"].as_shape(), {problem.m, problem.n});
-    problem.c.push_back(0);
-  }
+  const DType dtype = dtype_named(tensors["A"]["dtype"].as_string());
+  const Product product{{dtype, a.shape, a.strides},
+                        {dtype, b.shape, b.strides},
+                        c.is_defined() ? std::optional(layout_of(c)) : std::nullopt};
+  Problem problem = product.lowered({dtype, {a.shape[0], b.shape[1]}}, false);
+  problem.alpha = attrs["alpha"].as_real();
+  problem.beta = attrs["beta"].as_real();
   return problem.to_value();
 }
 

@@ -1,0 +1,72 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/convert.cpp"
+#include "cpu/convert.h"
+
+#include <hwy/foreach_target.h>
+
+#include <tuple>
+
+#include "core/types.h"
+#include "cpu/convert-inl.h"
+#include "cpu/isa.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kernelry::HWY_NAMESPACE {
+namespace {
+
+template <class S>
+void widen_run(const void* from, int64_t step, int64_t count, void* to) {
+  widen(static_cast<const S*>(from), step, count, static_cast<Wide<S>*>(to));
+}
+
+template <class S>
+void narrow_run(const void* from, int64_t count, void* to, int64_t step) {
+  narrow(static_cast<const Wide<S>*>(from), count, static_cast<S*>(to), step);
+}
+
+std::pair<cpu::Converter::Widen, cpu::Converter::Narrow> vector_runs(DType stored) {
+  return visit_float(stored, []<class S>(S) { return std::pair(&widen_run<S>, &narrow_run<S>); });
+}
+
+}  // namespace
+}  // namespace kernelry::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kernelry {
+namespace {
+
+HWY_EXPORT(vector_runs);
+
+// Elements are of the type S in a tensor, W when they are wide, and pass through `Via` on the way.
+template <class S, class Via, class W>
+std::pair<cpu::Converter::Widen, cpu::Converter::Narrow> plain_runs() {
+  return {[](const void* from, int64_t step, int64_t count, void* to) {
+            for (int64_t i = 0; i < count; ++i) {
+              // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number here
+              static_cast<W*>(to)[i] = static_cast<Via>(static_cast<const S*>(from)[i * step]);
+            }
+          },
+          [](const void* from, int64_t count, void* to, int64_t step) {
+            for (int64_t i = 0; i < count; ++i) {
+              static_cast<S*>(to)[i * step] = static_cast<S>(static_cast<Via>(static_cast<const W*>(from)[i]));
+            }
+          }};
+}
+
+std::pair<cpu::Converter::Widen, cpu::Converter::Narrow> runs_for(DType stored, DType wide, int64_t isa) {
+  if (stored == DType::boolean) return plain_runs<uint8_t, bool, int64_t>();
+  if (!is_float(stored)) return visit_integer(stored, []<class S>(S) { return plain_runs<S, S, int64_t>(); });
+  if (wide == DType::float32 || stored == wide) return cpu::for_target(HWY_DISPATCH_TABLE(vector_runs), isa)(stored);
+  return visit_float(stored, []<class S>(S) { return plain_runs<S, float, double>(); });
+}
+
+}  // namespace
+
+cpu::Converter::Converter(DType stored, DType wide, int64_t isa)
+    : same(stored == wide), size_(static_cast<int64_t>(size_of(stored))) {
+  std::tie(widen_, narrow_) = runs_for(stored, wide, isa);
+}
+
+}  // namespace kernelry
+#endif

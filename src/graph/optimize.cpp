@@ -1,0 +1,54 @@
+#include "graph/optimize.h"
+
+#include "graph/infer.h"
+#include "graph/rewrites/rewrites.h"
+
+namespace kernelry::graph {
+namespace {
+
+using Rewrite = void (*)(Editor&, const Node&);
+
+// A pass offers each node in turn to its rewrites. The patterns of an earlier pass may hold those of a later one.
+const std::vector<std::vector<Rewrite>>& passes() {
+  static const std::vector<std::vector<Rewrite>> kPasses{
+      {fuse_gelu, fuse_tanh_gelu, fuse_swish, fuse_norm, fuse_matrix_transpose, fold_batch_norm},
+      {fuse_attention, reorder_conv_weights, activate_before_reshape},
+      {fuse_epilogue},
+      {fuse_skip_norm, join_sibling_products},
+      {fold_constants},
+  };
+  return kPasses;
+}
+
+}  // namespace
+
+void check_graph(Graph& graph) {
+  infer_inputs(graph);
+  for (Node& node : graph.nodes) infer_types(graph, node);
+  for (Terminal& output : graph.outputs) output.info.dtype = graph.values[output.value].dtype;
+}
+
+void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
+  {
+    Editor editor(graph, cpu, target);
+    Repeats repeats;
+    for (const Node& node : graph.nodes) {
+      fold_constants(editor, node);
+      if (!node.removed) drop_no_op(editor, node);
+      if (!node.removed) repeats.merge(editor, node);
+      if (!node.removed) infer_shapes(graph, node);
+    }
+  }
+  for (const std::vector<Rewrite>& pass : passes()) {
+    graph.tidy();
+    Editor editor(graph, cpu, target);
+    for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
+      for (const Rewrite rewrite : pass) {
+        if (!graph.nodes[i].removed) rewrite(editor, graph.nodes[i]);
+      }
+    }
+  }
+  graph.tidy();
+}
+
+}  // namespace kernelry::graph

@@ -1,0 +1,46 @@
+// A graph that is rewritten and placed for one device, with the plans of its recent runs. Thread-safe.
+#pragma once
+
+#include "graph/planner.h"
+#include "graph/workspace.h"
+
+namespace kernelry::graph {
+
+class Program {
+ public:
+  Program(Graph graph, const Device& device, const SessionOptions& options);
+
+  // Only for what does not change: the nodes, the terminals, and the values' names and types.
+  const Graph& graph() const { return graph_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  // `feeds` are checked, one for each input; `wanted` counts outputs. With `resident` the results stay on a GPU.
+  std::vector<Tensor> run(const std::vector<Tensor>& feeds, const std::vector<size_t>& wanted, bool resident,
+                          const StepHook& hook);
+
+ private:
+  // The scratch memory of one run, on each device.
+  struct Workspaces {
+    Workspace cpu;
+    Workspace device;
+  };
+  class Run;
+
+  Graph prepared(Graph graph, const SessionOptions& options);
+  Preparer& preparer_for(const Stage& stage) { return stage.place == Place::cpu || !gpu_ ? cpu_ : *gpu_; }
+  std::shared_ptr<const Segment> segment_for(size_t stage, const std::vector<Tensor>& inputs);
+
+  Device device_;
+  Preparer cpu_;
+  std::optional<Preparer> gpu_;
+  std::vector<std::string> warnings_;
+  Graph graph_;
+  Weights weights_;
+  std::vector<Stage> stages_;
+
+  Mutex mutex_;  // for all that planning touches, and for the idle workspaces
+  LruCache<std::shared_ptr<const Segment>> segments_{128};
+  std::vector<std::unique_ptr<Workspaces>> idle_;
+};
+
+}  // namespace kernelry::graph

@@ -1,0 +1,103 @@
+#include "graph/workspace.h"
+
+#include "core/arithmetic.h"
+#include "core/copy.h"
+
+namespace kernelry::graph {
+namespace {
+
+Tensor tensor_in(const Slice& slice, const std::vector<Tensor>& buffers) {
+  const Tensor& buffer = buffers[slice.buffer];
+  return {buffer.storage(), slice.layout, buffer.offset() + slice.offset};
+}
+
+int64_t count_of(const Tensor& tensor) { return tensor.storage() ? tensor.shape().count() : -1; }
+
+}  // namespace
+
+void Workspace::make_room(const Segment& segment) {
+  slots_.resize(std::max(slots_.size(), segment.slot_bytes.size()));
+  for (size_t i = 0; i < segment.slot_bytes.size(); ++i) {
+    const int64_t words = ceil_div(static_cast<int64_t>(segment.slot_bytes[i]), 4);
+    if (count_of(slots_[i]) >= words) continue;
+    if (slots_[i].storage()) {
+      slots_[i] = {};
+      backend_->trim();  // or a GPU would keep each outgrown size
+    }
+    slots_[i] = backend_->allocate({DType::float32, {words}});
+  }
+  const int64_t words = std::ssize(segment.faulting) * kFaultWords;
+  if (words > 0 && (!words_are_zero_ || count_of(fault_words_) < words)) {
+    const uint32_t zero = 0;
+    fault_words_ = backend_->upload(dense_copy(View(&zero, {words}, {0})).view());
+    words_are_zero_ = true;
+  }
+}
+
+std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Tensor>& inputs, const StepHook& hook) {
+  make_room(segment);
+  if (!segment.faulting.empty()) words_are_zero_ = false;
+  std::vector<Tensor> buffers;
+  buffers.reserve(segment.buffers.size());
+  for (const Buffer& buffer : segment.buffers) {
+    switch (buffer.source) {
+      case Buffer::Source::input: buffers.push_back(inputs[buffer.index]); break;
+      case Buffer::Source::constant: buffers.push_back(buffer.constant); break;
+      case Buffer::Source::result: buffers.push_back(backend_->allocate(buffer.layout)); break;
+      // One that only a dropped step wrote has no slot.
+      default: buffers.push_back(buffer.index < slots_.size() ? slots_[buffer.index] : Tensor());
+    }
+  }
+  int64_t noting = 0;
+  for (const Step& step : segment.steps) {
+    const bool faults = !step.prepared->executable->fault().empty();
+    const Tensor words =
+        faults ? Tensor(fault_words_.storage(), {DType::uint32, {kFaultWords}}, kFaultWords * noting++) : Tensor();
+    const auto run = [&] { run_step(step, buffers, faults ? &words : nullptr); };
+    naming([&] { return step.node->label(); }, [&] { hook ? hook(step, run) : run(); });
+  }
+  arguments_.clear();
+  destinations_.clear();
+  std::vector<Tensor> outputs;
+  for (const Slice& output : segment.outputs) {
+    const Tensor tensor = tensor_in(output, buffers);
+    outputs.push_back(segment.buffers[output.buffer].source == Buffer::Source::result ? tensor
+                                                                                      : dense_copy(tensor.view()));
+  }
+  return outputs;
+}
+
+void Workspace::run_step(const Step& step, const std::vector<Tensor>& buffers, const Tensor* fault_words) {
+  arguments_.resize(step.inputs.size());
+  destinations_.resize(step.outputs.size());
+  inputs_.assign(step.inputs.size(), nullptr);
+  outputs_.resize(step.outputs.size());
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    if (step.inputs[i].buffer == Slice::kNowhere) continue;
+    arguments_[i].value = tensor_in(step.inputs[i], buffers);
+    inputs_[i] = &arguments_[i];
+  }
+  for (size_t i = 0; i < step.outputs.size(); ++i) {
+    destinations_[i].memory = tensor_in(step.outputs[i], buffers);
+    outputs_[i] = &destinations_[i];
+  }
+  step.prepared->executable->run(inputs_, outputs_, fault_words);
+}
+
+std::vector<Tensor> Workspace::finish(const Segment& segment, std::vector<Tensor> tensors) {
+  if (segment.faulting.empty()) return tensors.empty() ? tensors : backend_->download(tensors);
+  tensors.push_back(fault_words_);
+  tensors = backend_->download(tensors);
+  const auto* words = static_cast<const uint32_t*>(tensors.back().view().data);
+  for (const size_t index : segment.faulting) {
+    const Step& step = segment.steps[index];
+    const std::string fault = fault_in(words, step.prepared->executable->fault());
+    if (!fault.empty()) fail("{}: {}", step.node->label(), fault);
+    words += kFaultWords;
+  }
+  words_are_zero_ = true;
+  tensors.pop_back();
+  return tensors;
+}
+
+}  // namespace kernelry::graph

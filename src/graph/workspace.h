@@ -1,0 +1,38 @@
+// Runs segments on a native device. It holds the scratch memory of one run at a time, and keeps it for the next.
+#pragma once
+
+#include <functional>
+
+#include "graph/segment.h"
+
+namespace kernelry::graph {
+
+// Is given each step and a function that runs it, which it must call at least once.
+using StepHook = std::function<void(const Step&, const std::function<void()>&)>;
+
+class Workspace {
+ public:
+  explicit Workspace(Backend& backend) : backend_(&backend) {}
+
+  // It does not wait for the device. The inputs are the stage's, on the device unless the plan has read them.
+  std::vector<Tensor> run(const Segment& segment, const std::vector<Tensor>& inputs, const StepHook& hook);
+
+  // Waits, and gives dense copies on the host. Throws the fault that a step of the segment has noted.
+  std::vector<Tensor> finish(const Segment& segment, std::vector<Tensor> tensors);
+
+ private:
+  void make_room(const Segment& segment);
+  void run_step(const Step& step, const std::vector<Tensor>& buffers, const Tensor* fault_words);
+
+  Backend* backend_;
+  std::vector<Tensor> slots_;
+  Tensor fault_words_;
+  bool words_are_zero_ = false;
+  // Of the step that runs; kept for their memory.
+  std::vector<Argument> arguments_;
+  std::vector<Destination> destinations_;
+  std::vector<const Argument*> inputs_;
+  std::vector<const Destination*> outputs_;
+};
+
+}  // namespace kernelry::graph
