@@ -33,6 +33,7 @@ template <class S>
 class Task {
   using T = Wide<S>;
   static constexpr int64_t kWidth = kTileColumns<T>;
+  static constexpr int64_t kScorePitch = pitch_for<T>(kKeys);
 
  public:
   Task(const attention::Problem& problem, std::span<const View> inputs, int64_t head, Range queries,
@@ -49,8 +50,8 @@ class Task {
     keys_ = {start(1, first_, first_.b), first_.b[kK], first_.b[kN]};
     values_ = {start(2, second_, second_.b), second_.b[kK], second_.b[kN]};
     mask_ = {first_.has_c ? start(3, first_, first_.c) : nullptr, first_.c[kM], first_.c[kN]};
-    const std::array sizes{queries.count * kPitchA<T>,
-                           kTileRows * kPitchA<T>,
+    const std::array sizes{queries.count * pitch_for<T>(first_.k),
+                           kTileRows * kScorePitch,
                            kKeys * first_.k,
                            kKeys * pitch_,
                            queries.count * pitch_,
@@ -61,7 +62,7 @@ class Task {
     const std::array parts{&q_, &scores_, &packed_keys_, &packed_values_, &sums_, &mask_row_, &largest_, &totals_};
     for (size_t i = 0; i < parts.size(); ++i) *parts[i] = std::exchange(memory, memory + sizes[i]);
     const Matrix<S> q{start(0, first_, first_.a), first_.a[kM], first_.a[kK]};
-    pack_rows(q.from(queries.first, 0), queries.count, first_.k, q_, kPitchA<T>);
+    pack_rows(q.from(queries.first, 0), queries.count, first_.k, q_, pitch_for<T>(first_.k));
     // Finite, so that keys that are masked by -∞ have the power 0 even when they come first.
     std::fill_n(largest_, queries.count, std::numeric_limits<T>::lowest());
     std::fill_n(totals_, queries.count, T{0});
@@ -87,27 +88,25 @@ class Task {
  private:
   void attend(Range rows, Range keys) {
     Tile<T> tile{};
-    tile.a = q_ + rows.first * kPitchA<T>;
+    tile.a_pitch = pitch_for<T>(first_.k);
+    tile.a = q_ + rows.first * tile.a_pitch;
     tile.depth = first_.k;
-    tile.out_pitch = kPitchA<T>;
+    tile.out_pitch = kScorePitch;
     tile.alpha = static_cast<T>(first_.alpha);
     tile.upcoming = reinterpret_cast<const char*>(scores_);
-    for (int64_t j = 0; j < keys.count; j += kWidth) {
-      tile.b = packed_keys_ + j * first_.k;
-      tile.out = scores_ + j;
-      multiply_tile(tile, rows.count, keys.count - j);
-    }
-    for (int64_t i = 0; i < rows.count; ++i) to_powers(rows.first + i, keys, scores_ + i * kPitchA<T>);
+    tile.b = packed_keys_;
+    tile.out = scores_;
+    multiply_tile(tile, rows.count, round_up(keys.count, kWidth));
+    for (int64_t i = 0; i < rows.count; ++i) to_powers(rows.first + i, keys, scores_ + i * kScorePitch);
     tile.a = scores_;
+    tile.a_pitch = kScorePitch;
     tile.depth = keys.count;
     tile.out_pitch = tile.earlier_pitch = pitch_;
     tile.alpha = 1;
-    for (int64_t j = 0; j < pitch_; j += kWidth) {
-      tile.b = packed_values_ + j * keys.count;
-      tile.out = sums_ + rows.first * pitch_ + j;
-      tile.earlier = keys.first > 0 ? tile.out : nullptr;
-      multiply_tile(tile, rows.count, kWidth);
-    }
+    tile.b = packed_values_;
+    tile.out = sums_ + rows.first * pitch_;
+    tile.earlier = keys.first > 0 ? tile.out : nullptr;
+    multiply_tile(tile, rows.count, pitch_);
   }
 
   // What has been added up so far is rescaled to the new largest score.

@@ -21,6 +21,8 @@ struct Blocking {
   // The output is a grid of tasks, which split its tiles evenly.
   int64_t row_tasks;
   int64_t column_tasks;
+  // Else the microkernel reads A where it lies.
+  bool packs_a;
 };
 
 Blocking choose_blocking(const Problem& problem, const TileShape& tile, int threads, bool b_is_packed);

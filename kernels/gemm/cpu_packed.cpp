@@ -1,4 +1,5 @@
-// The CPU's GEMM. Each task owns a rectangle of the output. For each run of k it packs its rows of A, and takes B a
+// The CPU's GEMM. Each task owns a rectangle of the output. For each run of k it takes its rows of A, packed
+// unless they can be read in place, and B a
 // block at a time, so that the block stays in the L2 cache while tiles sweep over it from left to right.
 // A constant B is packed once, whole; any other is packed block by block into scratch.
 #undef HWY_TARGET_INCLUDE
@@ -35,6 +36,7 @@ class Task {
   using T = Wide<S>;
   static constexpr bool kIsWide = std::is_same_v<S, T>;
   static constexpr int64_t kWidth = kTileColumns<T>;
+  static constexpr int64_t kBufferColumns = 4 * kWidth;
 
  public:
   Task(const Setup& setup, const Operands<S>& operands, const T* packed_b, int64_t index, CpuContext& context)
@@ -47,7 +49,7 @@ class Task {
         columns_(gemm::part_of(p_.n, kWidth, blocking_.column_tasks, index / blocking_.row_tasks)),
         sums_in_output_(kIsWide && p_.y[kN] == 1),
         kernel_adds_(kIsWide && (!p_.has_c || p_.c[kN] == 1) && (!p_.has_r || p_.r[kN] == 1)) {
-    const int64_t a_size = rows_.count * kPitchA<T>;
+    const int64_t a_size = blocking_.packs_a ? rows_.count * pitch_for<T>(blocking_.depth) : 0;
     const int64_t b_size = packed_b == nullptr ? blocking_.depth * blocking_.block_columns : 0;
     const int64_t sums_size =
         !sums_in_output_ && p_.k > blocking_.depth ? rows_.count * round_up(columns_.count, kWidth) : 0;
@@ -101,22 +103,35 @@ class Task {
     tile.depth = run.count;
     tile.upcoming = reinterpret_cast<const char*>(b);
     plan_prefetch(tile, run, block, row_tiles * ceil_div(block.count, kWidth));
-    for (int64_t i = 0; i < row_tiles; ++i) {
-      const Range rows = gemm::part_of(rows_.count, 1, row_tiles, i);
-      T* a = a_ + rows.first * kPitchA<T>;
-      if (block.first == 0 && setup_.patches) {
-        setup_.patches->pack(operands_.a, rows_.first + rows.first, rows.count, run.first, run.count, a, kPitchA<T>);
-      } else if (block.first == 0) {
-        const Matrix<S> source{operands_.a, p_.a[kM], p_.a[kK]};
-        pack_rows(source.from(rows_.first + rows.first, run.first), rows.count, run.count, a, kPitchA<T>);
-      }
-      tile.a = a;
-      for (int64_t j = 0; j < block.count; j += kWidth) {
+    const int64_t most = is_direct(run) ? block.count : kBufferColumns;
+    const int64_t taller = rows_.count % row_tiles;
+    Range rows{0, 0};
+    for (int64_t i = 0, height = rows_.count / row_tiles; i < row_tiles; ++i) {
+      rows = {rows.first + rows.count, height + (i < taller ? 1 : 0)};
+      load_rows(tile, rows, run, block.first == 0);
+      for (int64_t j = 0, count = 0; j < block.count; j += count) {
+        count = block.count - j < kWidth ? block.count - j : std::min((block.count - j) / kWidth * kWidth, most);
         tile.b = b + j * run.count;
-        multiply(tile, run, rows, {block.first + j, std::min(kWidth, block.count - j)});
-        tile.upcoming += tile.upcoming_step * (run.count / 4);
+        multiply(tile, run, rows, {block.first + j, count});
+        tile.upcoming += tile.upcoming_step * (run.count / 4) * ceil_div(count, kWidth);
       }
     }
+  }
+
+  // Points the tile to its rows of A, which are packed when the first block needs them.
+  HWY_INLINE void load_rows(Tile<T>& tile, Range rows, Range run, bool first) const {
+    const Matrix<S> source = Matrix<S>{operands_.a, p_.a[kM], p_.a[kK]}.from(rows_.first + rows.first, run.first);
+    tile.a_pitch = blocking_.packs_a ? pitch_for<T>(blocking_.depth) : p_.a[kM];
+    T* packed = a_ + (blocking_.packs_a ? rows.first * tile.a_pitch : 0);
+    tile.a = blocking_.packs_a ? packed : reinterpret_cast<const T*>(source.data);
+    if (!first || !blocking_.packs_a) return;
+    if (!setup_.patches) return pack_rows(source, rows.count, run.count, packed, tile.a_pitch);
+    setup_.patches->pack(operands_.a, rows_.first + rows.first, rows.count, run.first, run.count, packed, tile.a_pitch);
+  }
+
+  // Whether the microkernel writes whole vectors of this run where they belong.
+  bool is_direct(Range run) const {
+    return run.first + run.count < p_.k || (kernel_adds_ && sums_in_output_ && (setup_.relu || !setup_.activation));
   }
 
   // The microkernel does as much as it can where whole vectors fit. The rest is done in a buffer.
@@ -124,11 +139,12 @@ class Task {
     const bool last = run.first + run.count == p_.k;
     const bool whole = columns.count % kLanes<T> == 0;
     const bool adds = last && whole && kernel_adds_;
-    const bool direct = whole && (!last || (adds && sums_in_output_ && (setup_.relu || !setup_.activation)));
-    alignas(64) T buffer[kTileRows * kWidth];
+    const bool direct = whole && is_direct(run);
+    const int64_t pitch = round_up(columns.count, kLanes<T>);
+    alignas(64) T buffer[kTileRows * kBufferColumns];
     const int64_t place = rows.first * sums_pitch_ + columns.first;
     tile.out = direct ? sums_ + place : buffer;
-    tile.out_pitch = direct ? sums_pitch_ : kWidth;
+    tile.out_pitch = direct ? sums_pitch_ : pitch;
     tile.earlier = whole && run.first > 0 ? sums_ + place : nullptr;
     tile.earlier_pitch = sums_pitch_;
     tile.alpha = adds ? static_cast<T>(p_.alpha) : 1;
@@ -143,20 +159,19 @@ class Task {
     tile.r = rows_of(operands_.r, p_.r);
     tile.r_pitch = p_.r[kM];
     tile.relu = direct && last && setup_.relu;
-    if (!direct && columns.count <= kLanes<T>) std::fill_n(buffer, rows.count * kWidth, T{0});
     multiply_tile(tile, rows.count, columns.count);
     if (direct) return;
     for (int64_t i = 0; i < rows.count && !adds; ++i) {
-      T* row = buffer + i * kWidth;
+      T* row = buffer + i * pitch;
       if (run.first > 0 && !whole) add_to(row, sums_ + place + i * sums_pitch_, columns.count);
       if (!last) std::copy_n(row, columns.count, sums_ + place + i * sums_pitch_);
       if (last)
         scale_and_add(p_, operands_, rows_.first + rows.first + i, columns_.first + columns.first, row, columns.count);
     }
     if (!last) return;
-    if (setup_.activation) setup_.activation->apply(buffer, rows.count * kWidth, activation_scratch_);
+    if (setup_.activation) setup_.activation->apply(buffer, rows.count * pitch, activation_scratch_);
     for (int64_t i = 0; i < rows.count; ++i) {
-      store_row(p_, operands_, rows_.first + rows.first + i, columns_.first + columns.first, buffer + i * kWidth,
+      store_row(p_, operands_, rows_.first + rows.first + i, columns_.first + columns.first, buffer + i * pitch,
                 columns.count);
     }
   }

@@ -20,15 +20,18 @@ inline constexpr int64_t kTileColumns = 2 * kLanes<T>;
 template <class T>
 inline constexpr int64_t kMaxDepth = 2048 / sizeof(T);
 
-// Packed rows of A lie this far apart. It is a constant, so one register addresses them all, and an odd number of
-// cache lines, so they fall into different sets.
+// For packed rows of A: an odd number of cache lines, so that they fall into different sets.
 template <class T>
-inline constexpr int64_t kPitchA = kMaxDepth<T> + 64 / sizeof(T);
+constexpr int64_t pitch_for(int64_t depth) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  return ((depth + kLine - 1) / kLine | 1) * kLine;
+}
 
 template <class T>
 struct Tile {
-  const T* a;  // rows, kPitchA apart
-  const T* b;  // [depth][kTileColumns]
+  const T* a;  // contiguous rows
+  int64_t a_pitch;
+  const T* b;  // panels of [depth][kTileColumns]
   int64_t depth;
   T* out;
   int64_t out_pitch;
@@ -47,7 +50,8 @@ struct Tile {
   int64_t upcoming_step;
 };
 
-// Computes whole vectors, so all rows need room for `columns` rounded up.
+// Computes tiles from left to right. `columns` are whole tiles, or else less than one, and then all rows need room
+// for whole vectors.
 void multiply_tile(const Tile<float>& tile, int64_t rows, int64_t columns);
 void multiply_tile(const Tile<double>& tile, int64_t rows, int64_t columns);
 

@@ -51,7 +51,7 @@ class CpuBackend final : public Backend {
 
   Tensor allocate(const Layout& dense) override { return host_tensor(dense); }
 
-  std::vector<Tensor> download(std::span<const Tensor> tensors) override {
+  std::vector<Tensor> download(std::span<const Tensor> tensors, Recycler& /*memory*/) override {
     std::vector<Tensor> dense;
     for (const Tensor& tensor : tensors)
       dense.push_back(tensor.layout().is_dense() ? tensor : dense_copy(tensor.view()));

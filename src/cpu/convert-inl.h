@@ -105,6 +105,13 @@ HWY_INLINE void widen(const S* HWY_RESTRICT from, int64_t step, int64_t count, W
   int64_t i = 0;
   if (step == 1) {
     for (; i + kLanes<T> <= count; i += kLanes<T>) hn::StoreU(load_wide(d, from + i), d, to + i);
+    // Short runs, such as a window's row, go in fours, of which the last may overlap the one before.
+    const hn::CappedTag<T, 4> four;
+    constexpr auto kFour = static_cast<int64_t>(hn::MaxLanes(four));
+    for (; count >= kFour && i < count; i += kFour) {
+      const int64_t at = std::min(i, count - kFour);
+      hn::StoreU(load_wide(four, from + at), four, to + at);
+    }
   } else if (step == 0 && count >= kLanes<T>) {
     const auto repeated = hn::Set(d, hn::GetLane(load_wide(one, from)));
     for (; i + kLanes<T> <= count; i += kLanes<T>) hn::StoreU(repeated, d, to + i);

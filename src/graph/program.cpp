@@ -25,7 +25,7 @@ class Program::Run {
       const Tensor& tensor = values_.at(value);
       const bool to_gpu = !on_host && stage.place == Place::webgpu && backend.has_type(tensor.dtype());
       if (to_gpu) inputs.push_back(tensor.on_host() ? backend.upload(tensor.view()) : tensor);
-      if (!to_gpu) inputs.push_back(tensor.on_host() ? tensor : program_->device_.backend().download({&tensor, 1})[0]);
+      if (!to_gpu) inputs.push_back(tensor.on_host() ? tensor : program_->device_.backend().download({&tensor, 1}, workspaces_->memory)[0]);
     }
     last_ = program_->segment_for(index, inputs);
     workspace_ = stage.place == Place::webgpu ? &workspaces_->device : &workspaces_->cpu;
@@ -50,7 +50,7 @@ class Program::Run {
     }
     if (!resident && workspace_ == &workspaces_->device) return workspace_->finish(*last_, tensors);
     workspace_->finish(*last_, {});
-    return resident ? tensors : backend.download(tensors);
+    return resident ? tensors : backend.download(tensors, workspaces_->memory);
   }
 
  private:
@@ -100,7 +100,7 @@ std::vector<Tensor> Program::run(const std::vector<Tensor>& feeds, const std::ve
     const std::scoped_lock lock(mutex_);
     if (idle_.empty())
       idle_.push_back(
-          std::make_unique<Workspaces>(Workspaces{Workspace(cpu_.backend()), Workspace(device_.backend())}));
+          std::make_unique<Workspaces>(cpu_.backend(), device_.backend()));
     workspaces = std::move(idle_.back());
     idle_.pop_back();
   }
@@ -109,6 +109,7 @@ std::vector<Tensor> Program::run(const std::vector<Tensor>& feeds, const std::ve
   for (size_t i = 0; i < feeds.size(); ++i) run.set(graph_.inputs[i].value, feeds[i]);
   for (size_t stage = 0; stage < stages_.size(); ++stage) run.run_stage(stage, hook);
   std::vector<Tensor> results = run.results(wanted, resident);
+  workspaces->memory.end_round();
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(workspaces));
   return results;

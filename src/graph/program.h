@@ -21,6 +21,8 @@ class Program {
  private:
   // The scratch memory of one run, on each device.
   struct Workspaces {
+    Workspaces(Backend& of_cpu, Backend& of_device) : cpu(of_cpu, memory), device(of_device, memory) {}
+    Recycler memory;
     Workspace cpu;
     Workspace device;
   };

@@ -43,7 +43,7 @@ std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Ten
     switch (buffer.source) {
       case Buffer::Source::input: buffers.push_back(inputs[buffer.index]); break;
       case Buffer::Source::constant: buffers.push_back(buffer.constant); break;
-      case Buffer::Source::result: buffers.push_back(backend_->allocate(buffer.layout)); break;
+      case Buffer::Source::result: buffers.push_back(on_host_ ? memory_->take(buffer.layout) : backend_->allocate(buffer.layout)); break;
       // One that only a dropped step wrote has no slot.
       default: buffers.push_back(buffer.index < slots_.size() ? slots_[buffer.index] : Tensor());
     }
@@ -85,9 +85,9 @@ void Workspace::run_step(const Step& step, const std::vector<Tensor>& buffers, c
 }
 
 std::vector<Tensor> Workspace::finish(const Segment& segment, std::vector<Tensor> tensors) {
-  if (segment.faulting.empty()) return tensors.empty() ? tensors : backend_->download(tensors);
+  if (segment.faulting.empty()) return tensors.empty() ? tensors : backend_->download(tensors, *memory_);
   tensors.push_back(fault_words_);
-  tensors = backend_->download(tensors);
+  tensors = backend_->download(tensors, *memory_);
   const auto* words = static_cast<const uint32_t*>(tensors.back().view().data);
   for (const size_t index : segment.faulting) {
     const Step& step = segment.steps[index];

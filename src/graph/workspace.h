@@ -12,7 +12,8 @@ using StepHook = std::function<void(const Step&, const std::function<void()>&)>;
 
 class Workspace {
  public:
-  explicit Workspace(Backend& backend) : backend_(&backend) {}
+  // Results on the host come from `memory`.
+  Workspace(Backend& backend, Recycler& memory) : backend_(&backend), memory_(&memory), on_host_(backend.info()["kind"] == "cpu") {}
 
   // It does not wait for the device. The inputs are the stage's, on the device unless the plan has read them.
   std::vector<Tensor> run(const Segment& segment, const std::vector<Tensor>& inputs, const StepHook& hook);
@@ -25,6 +26,8 @@ class Workspace {
   void run_step(const Step& step, const std::vector<Tensor>& buffers, const Tensor* fault_words);
 
   Backend* backend_;
+  Recycler* memory_;
+  bool on_host_;
   std::vector<Tensor> slots_;
   Tensor fault_words_;
   bool words_are_zero_ = false;

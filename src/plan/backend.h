@@ -1,7 +1,7 @@
 // What the CPU and WebGPU back ends offer to the runtime.
 #pragma once
 
-#include "core/storage.h"
+#include "core/recycler.h"
 #include "kernelry/kernel.h"
 #include "plan/choice.h"
 
@@ -34,7 +34,7 @@ class Backend {
   // Uninitialized.
   virtual Tensor allocate(const Layout& dense) = 0;
   // Dense tensors on the host, after one wait for all. Those that are such already are not copied.
-  virtual std::vector<Tensor> download(std::span<const Tensor> tensors) = 0;
+  virtual std::vector<Tensor> download(std::span<const Tensor> tensors, Recycler& memory) = 0;
   virtual void synchronize() = 0;
   // Frees the memory that is kept for reuse.
   virtual void trim() {}

@@ -22,13 +22,13 @@ class GpuBackend final : public Backend {
 
   Tensor allocate(const Layout& dense) override { return webgpu::allocate(gpu_, dense); }
 
-  std::vector<Tensor> download(std::span<const Tensor> tensors) override {
+  std::vector<Tensor> download(std::span<const Tensor> tensors, Recycler& memory) override {
     std::vector<Tensor> copies;
     std::vector<Tensor> together;
     std::vector<void*> destinations;
     for (const Tensor& tensor : tensors) {
       const bool dense = tensor.layout().is_dense();
-      copies.push_back(tensor.on_host() && dense ? tensor : host_tensor({tensor.dtype(), tensor.shape()}));
+      copies.push_back(tensor.on_host() && dense ? tensor : memory.take({tensor.dtype(), tensor.shape()}));
       if (!dense) tensor.read(writable(copies.back()));
       if (!dense || tensor.on_host()) continue;
       together.push_back(tensor);
