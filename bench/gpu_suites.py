@@ -24,19 +24,20 @@ ROTATED_BYTES = 256 << 20
 
 
 @cache
-def _cuda() -> Any:
+def cuda() -> Any:
     """PyTorch, if it is there and has a GPU."""
     if importlib.util.find_spec("torch") is None:
         return None
     import torch
 
     torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
     return torch if torch.cuda.is_available() else None
 
 
 def _cublas(product: Product) -> list[Contestant]:
     """As a replayed CUDA graph, so that Python's launches do not count against it, and spared the bias."""
-    torch = _cuda()
+    torch = cuda()
     if torch is None:
         return []
     a, b = (torch.from_numpy(array).cuda() for array in (product.a, product.b))
@@ -52,7 +53,7 @@ def _cublas(product: Product) -> list[Contestant]:
 
 def _with_copy(contestants: list[Contestant], work_bytes: int, rounds: int) -> dict[str, list[float]]:
     """Adds the time in which a large device copy moves as many bytes, read and written."""
-    torch = _cuda()
+    torch = cuda()
     if torch is None:
         return alternate(contestants, rounds, 0.03, on_cpu=False)
     source = torch.randn(1 << 27, device="cuda")

@@ -18,7 +18,7 @@ CASES = [
 ]
 
 
-def _status_mib(field: str) -> float:
+def status_mib(field: str) -> float:
     found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
     if found is None:
         raise SystemExit(f"/proc/self/status has no {field}")
@@ -39,9 +39,9 @@ def _measure(case: str) -> tuple[float, float]:
         a, b, y = ones(4096, 2048), ones(2048, 4096), ones(4096, 4096)
     kernel = kernelry.get_kernel("ai.onnx." + case.split()[0], device=kernelry.Device("cpu", threads=2))
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _status_mib("VmRSS")
+    before = status_mib("VmRSS")
     kernel(a=a, b=b, outputs={"y": y})
-    return (a.nbytes + b.nbytes + y.nbytes) / 2**20, _status_mib("VmHWM") - before
+    return (a.nbytes + b.nbytes + y.nbytes) / 2**20, status_mib("VmHWM") - before
 
 
 def table() -> str:

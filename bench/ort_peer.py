@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from problems import Array
 from timing import Contestant
 
 NAME = "ONNX Runtime"
+_UNCHECKED = {"validationMode": "disabled", "enableRobustness": "0"}
+_CAPTURED = {"enableGraphCapture": "1"}
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 ort.disable_telemetry_events()
@@ -102,8 +105,7 @@ def on_webgpu(
     # Or it would fold the nodes, whose inputs are constants, and drop those whose results nobody reads.
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    settings = {"enableGraphCapture": "1", "validationMode": "disabled", "enableRobustness": "0"}
-    options.add_provider_for_devices([_webgpu_device()], settings)
+    options.add_provider_for_devices([_webgpu_device()], _UNCHECKED | _CAPTURED)
     like = inputs[0][0]
     session = _session(nodes, {}, {**constants, "rows": rows.astype(np.int32)}, options)
     memory = _webgpu_device().memory_info(ort.OrtDeviceMemoryType.DEFAULT)
@@ -114,3 +116,59 @@ def on_webgpu(
         session.run_with_iobinding(binding)
     check(binding.copy_outputs_to_cpu()[0])
     return Contestant(NAME, lambda: session.run_with_iobinding(binding), binding.copy_outputs_to_cpu, count)
+
+
+def cpu_model(path: Path, threads: int = 0) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def webgpu_model(path: Path, sizes: dict[str, int] | None = None, capture: bool = False) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    for symbol, size in (sizes or {}).items():
+        options.add_free_dimension_override_by_name(symbol, size)
+    options.add_provider_for_devices([_webgpu_device()], _UNCHECKED | (_CAPTURED if capture else {}))
+    return ort.InferenceSession(path, options)
+
+
+def _captured(session: ort.InferenceSession, feeds: dict[str, Array], outputs: list[Array]) -> Contestant:
+    memory = _webgpu_device().memory_info(ort.OrtDeviceMemoryType.DEFAULT)
+
+    def like(array: Array) -> Any:
+        return ort.OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype, memory_info=memory)
+
+    binding = session.io_binding()
+    sources = [ort.OrtValue.ortvalue_from_numpy(array) for array in feeds.values()]
+    targets = [like(array) for array in feeds.values()]
+    for name, target in zip(feeds, targets, strict=True):
+        binding.bind_ortvalue_input(name, target)
+    for declared, array in zip(session.get_outputs(), outputs, strict=True):
+        binding.bind_ortvalue_output(declared.name, like(array))
+
+    def call() -> Any:
+        ort.copy_tensors(sources, targets)
+        session.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()
+
+    for _ in range(3):  # the capture, then replays
+        call()
+    return Contestant(f"{NAME}, captured", call)
+
+
+def webgpu_models(path: Path, feeds: dict[str, Array]) -> list[Contestant]:
+    """With the sizes fixed, so that its shape arithmetic folds; as it is, and captured where it can be."""
+    sizes = {
+        dim.dim_param: size
+        for declared in onnx.load(path, load_external_data=False).graph.input
+        for dim, size in zip(declared.type.tensor_type.shape.dim, feeds[declared.name].shape, strict=True)
+        if dim.dim_param
+    }
+    plain = webgpu_model(path, sizes)
+    contestants = [Contestant(NAME, lambda: plain.run(None, feeds))]
+    try:
+        contestants.append(_captured(webgpu_model(path, sizes, capture=True), feeds, plain.run(None, feeds)))
+    except Exception as error:  # its errors share no base class
+        print(f"{NAME} cannot capture {path.parent.name}: {str(error)[-120:]}")
+    return contestants

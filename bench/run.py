@@ -4,7 +4,8 @@ import argparse
 import dataclasses
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import onnxruntime
@@ -12,23 +13,48 @@ import onnxruntime
 import cpu_suites
 import gpu_suites
 import kernelry
+import load_suite
 import memory_suite
+import model_suites
 import report
+import zoo
 from timing import Row
 
-CPU_SUITES = ["cpu-gemm", "cpu-activations", "tiny-call", "memory"]
-GPU_SUITES = {"gpu-gemm": gpu_suites.gemm, "gpu-few-rows": gpu_suites.few_rows, "gpu-map": gpu_suites.elementwise}
+CPU_SUITES = ["cpu-gemm", "cpu-activations", "tiny-call", "memory", "cpu-models", "cpu-load", "cpu-lengths"]
+GPU_SUITES = ["gpu-gemm", "gpu-few-rows", "gpu-map", "gpu-models", "gpu-load", "gpu-lengths"]
 
 
-def _rows(suites: list[str], thread_counts: list[int], rounds: int) -> Iterator[Row]:
-    for name, suite in GPU_SUITES.items():
-        if name in suites:
-            yield from suite(kernelry.Device.shared("webgpu"), rounds)
-    for name, on_threads in (("cpu-gemm", cpu_suites.gemm), ("cpu-activations", cpu_suites.activations)):
-        for threads in thread_counts if name in suites else []:
-            yield from on_threads(threads, rounds)
-    if "tiny-call" in suites:
-        yield from cpu_suites.tiny_call(rounds)
+def _rows(options: argparse.Namespace) -> Iterator[Row]:
+    on_gpu: dict[str, Callable[[kernelry.Device, int], Iterator[Row]]] = {
+        "gpu-gemm": gpu_suites.gemm,
+        "gpu-few-rows": gpu_suites.few_rows,
+        "gpu-map": gpu_suites.elementwise,
+        "gpu-models": partial(model_suites.on_gpu, exporter=options.exporter),
+    }
+    on_threads: dict[str, Callable[[int, int], Iterator[Row]]] = {
+        "cpu-gemm": cpu_suites.gemm,
+        "cpu-activations": cpu_suites.activations,
+        "cpu-models": partial(model_suites.on_cpu, exporter=options.exporter),
+    }
+    for name in options.suites:
+        if name in on_gpu:
+            yield from on_gpu[name](kernelry.Device.shared("webgpu"), options.rounds)
+        for threads in options.threads if name in on_threads else []:
+            yield from on_threads[name](threads, options.rounds)
+        if name == "tiny-call":
+            yield from cpu_suites.tiny_call(options.rounds)
+
+
+def _texts(options: argparse.Namespace) -> Iterator[str]:
+    """The suites that are no race between contestants."""
+    for name in options.suites:
+        kind = "webgpu" if name in GPU_SUITES else "cpu"
+        if name == "memory":
+            yield memory_suite.table()
+        if name.endswith("-load"):
+            yield load_suite.table(kind, options.exporter)
+        if name.endswith("-lengths"):
+            yield load_suite.lengths(kind, options.exporter)
 
 
 def main() -> None:
@@ -38,6 +64,7 @@ def main() -> None:
     parser.add_argument("--suites", nargs="+", choices=known, default=known if best.kind == "webgpu" else CPU_SUITES)
     parser.add_argument("--threads", nargs="+", type=int, default=[n for n in (1, 2, 16) if n <= cpu.info["threads"]])
     parser.add_argument("--rounds", type=int, default=7, choices=range(2, 100), metavar="2..99")
+    parser.add_argument("--exporter", choices=zoo.EXPORTERS, default=zoo.EXPORTERS[0])
     parser.add_argument("--out", type=Path, default=Path("build/bench"))
     options = parser.parse_args()
     if best.kind != "webgpu":
@@ -47,12 +74,12 @@ def main() -> None:
         f"{cpu.info['name']} ({os.cpu_count()} CPUs, {cpu.info['isa']})",
         f"ONNX Runtime {onnxruntime.__version__}",
     ]
-    if GPU_SUITES.keys() & set(options.suites):
+    if set(GPU_SUITES) & set(options.suites):
         names.insert(0, kernelry.Device.shared("webgpu").info["name"])
     title = ", ".join(names)
     options.out.mkdir(parents=True, exist_ok=True)
     rows = []
-    for row in _rows(options.suites, options.threads, options.rounds):
+    for row in _rows(options):
         rows.append(row)
         print(
             f"{row.suite}: {row.case}:",
@@ -64,7 +91,7 @@ def main() -> None:
         saved = {"machine": title, "rows": [dataclasses.asdict(each) for each in rows]}
         (options.out / "results.json").write_text(json.dumps(saved))
 
-    text = f"{title}\n\n{report.tables(rows)}" + ("\n" + memory_suite.table() if "memory" in options.suites else "")
+    text = "\n".join([f"{title}\n", report.tables(rows), *_texts(options)])
     (options.out / "results.md").write_text(text)
     if rows:
         report.write_chart(rows, title, options.out / "results.png")

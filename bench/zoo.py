@@ -13,7 +13,8 @@ Weights = Literal["real", "seeded", "tiny"]  # from the Hub; random at full size
 Feeds = dict[str, NDArray[Any]]
 
 CACHE = Path(os.environ.get("KERNELRY_MODELS", Path(__file__).parents[1] / "build/models"))
-EXPORTERS = ("torchscript", "dynamo")
+# "eager" is TorchScript's with attention spelled out, without the IsNaN that ONNX Runtime's WebGPU provider lacks.
+EXPORTERS = ("eager", "torchscript", "dynamo")
 
 
 @dataclass(frozen=True)
@@ -156,10 +157,17 @@ def exported(name: str, weights: Weights, exporter: str, dtype: str = "float32")
     import torch
 
     module = torch_module(name, weights).to(getattr(torch, dtype))
+    if exporter == "eager" and name != "resnet50":
+        module.model.set_attn_implementation("eager")
     sample = feeds(name, weights, 2, {"vit": 0, "resnet50": 96}.get(name, 5), 3, dtype)
     axes = {key: _dynamic_axes(name, key) for key in sample}
     outputs = ["output", *(key.replace("past", "present") for key in sample if key.startswith("past"))]
-    options: dict[str, Any] = {"dynamo": False, "dynamic_axes": axes, "opset_version": 14}
+    # Before opset 17 a layer norm is spelled out, and for float16 in float64.
+    options: dict[str, Any] = {
+        "dynamo": False,
+        "dynamic_axes": axes,
+        "opset_version": 17 if exporter == "eager" or dtype == "float16" else 14,
+    }
     if exporter == "dynamo":
         shapes = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes.values())
         options = {"dynamo": True, "dynamic_shapes": (shapes,), "verbose": False}

@@ -2,9 +2,8 @@
 
 import argparse
 import math
-import statistics
-import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors import safe_open
 
 import kernelry
+from measuring import gpu_and_name, milliseconds
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 HIDDEN, INNER = 384, 1536
@@ -77,16 +77,6 @@ def in_float64(x: Array, weights: dict[str, Array]) -> Array:
     return np.asarray(active @ weights["w2"].T + weights["b2"])
 
 
-def milliseconds(block: Callable[[Array], Array], x: Array) -> float:
-    time.sleep(0.2)  # until the threads of whatever ran before have stopped spinning
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.5:
-        start = time.perf_counter()
-        block(x)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layer", type=int, default=0, choices=range(6))
@@ -106,17 +96,13 @@ def main() -> None:
         f"ONNX Runtime, CPU, {threads} threads": with_onnxruntime(weights, threads),
         f"kernelry, CPU, {threads} threads": with_kernelry(cpu, weights),
     }
-    try:
-        gpu = kernelry.Device("webgpu")
-        in_software = " (a GPU in software)" if gpu.info["adapterInfo"]["isFallbackAdapter"] else ""
-        blocks[f"kernelry, WebGPU, {gpu.info['name'].split(' (')[0]}{in_software}"] = with_kernelry(gpu, weights)
-    except kernelry.Error as error:
-        print(f"WebGPU is left out: {error}")
+    if found := gpu_and_name():
+        blocks[f"kernelry, WebGPU, {found[1]}"] = with_kernelry(found[0], weights)
 
     print(f"\n{options.tokens} tokens, {HIDDEN} -> {INNER} -> {HIDDEN}, float32, from host input to host output")
     print(f"The largest output is {np.abs(expected).max():.3g}.\n\n{'':50}{'error vs float64':>17}{'time':>13}")
     for name, block in blocks.items():
-        print(f"{name:50}{np.abs(block(x) - expected).max():17.1e}{milliseconds(block, x):10.3f} ms")
+        print(f"{name:50}{np.abs(block(x) - expected).max():17.1e}{milliseconds(partial(block, x)):10.3f} ms")
 
 
 if __name__ == "__main__":

@@ -125,6 +125,20 @@ std::string render(const std::string& name, nb::handle files, nb::handle names) 
   return jinja::render(loader(name), jinja::Scope(&function_scope(), to_dict(names, "names")), loader);
 }
 
+void define_error(nb::module_& module) {
+  PyObject* type = PyErr_NewException("kernelry.Error", PyExc_Exception, nullptr);
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* error_type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& error) {
+          PyErr_SetObject(static_cast<PyObject*>(error_type), lenient_text(error.what()).ptr());
+        }
+      },
+      type);
+}
+
 void define_tensor(nb::module_& module) {
   nb::class_<Tensor> tensor(module, "Tensor", "An array on a device. It comes from Device.tensor() or from a call.");
   tensor.attr("__module__") = "kernelry";
@@ -181,7 +195,7 @@ void define_kernel(nb::module_& module) {
 
 NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // tensors that a program still holds at exit are no fault
-  nb::exception<Error>(module, "Error").attr("__module__") = "kernelry";
+  define_error(module);
   define_tensor(module);
   define_device(module);
   define_kernel(module);

@@ -82,7 +82,9 @@ void define_session(nb::module_& module) {
       .def("profile", profile)
       .def("terminals", terminals)
       .def("nodes", [](const InferenceSession& self) { return to_python(self.nodes()); })
-      .def("warnings", &InferenceSession::warnings);
+      .def("warnings", [](const InferenceSession& self) {
+        return to_python(List(self.warnings().begin(), self.warnings().end()));
+      });
 }
 
 }  // namespace kernelry::python

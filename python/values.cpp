@@ -15,6 +15,10 @@ Value integer_of(nb::handle object, std::string_view what) {
 
 }  // namespace
 
+nb::object lenient_text(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
 std::string type_name_of(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 std::string_view text_of(nb::handle object, std::string_view what) {
@@ -62,7 +66,7 @@ nb::object to_python(const Value& value) {
     case Value::Kind::boolean: return nb::bool_(value.truthy());
     case Value::Kind::integer: return nb::int_(value.as_int());
     case Value::Kind::real: return nb::float_(value.as_real());
-    case Value::Kind::string: return nb::str(value.as_string().data(), value.as_string().size());
+    case Value::Kind::string: return lenient_text(value.as_string());
     case Value::Kind::list: {
       nb::list items;
       for (const Value& item : value.as_list()) items.append(to_python(item));

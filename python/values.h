@@ -18,6 +18,9 @@ auto without_gil(const Work& work) {
 // Valid as long as the object. `what` names it in the error for anything but a str.
 std::string_view text_of(nb::handle object, std::string_view what);
 
+// Names from files need not be UTF-8; what is not is replaced.
+nb::object lenient_text(std::string_view text);
+
 std::string type_name_of(nb::handle object);
 
 Value to_value(nb::handle object, std::string_view what, int depth = 0);

@@ -33,10 +33,13 @@ HWY_INLINE void accumulate(V& sum, V a, V b) {
 template <class T, int kRows>
 struct Rows {
   HWY_INLINE Rows(const T* first, int64_t pitch) : pitch_bytes(pitch * int64_t{sizeof(T)}) {
-    KERNELRY_UNROLLED for (int i = 0; i < kRows; i += 3) thirds[i / 3] = reinterpret_cast<const char*>(first + i * pitch);
+    KERNELRY_UNROLLED for (int i = 0; i < kRows; i += 3) thirds[i / 3] =
+        reinterpret_cast<const char*>(first + i * pitch);
   }
 
-  HWY_INLINE T at(int row, int k) const { return reinterpret_cast<const T*>(thirds[row / 3] + row % 3 * pitch_bytes)[k]; }
+  HWY_INLINE T at(int row, int k) const {
+    return reinterpret_cast<const T*>(thirds[row / 3] + row % 3 * pitch_bytes)[k];
+  }
 
   HWY_INLINE void advance(int count) {
     KERNELRY_UNROLLED for (const char*& third : thirds) {
@@ -52,7 +55,8 @@ struct Rows {
 };
 
 template <class T, int kRows, int kVectors>
-HWY_INLINE void add_outer_product(const Rows<T, kRows>& a, int k, const T* b, hn::Vec<hn::ScalableTag<T>> (&sums)[kRows][kVectors]) {
+HWY_INLINE void add_outer_product(const Rows<T, kRows>& a, int k, const T* b,
+                                  hn::Vec<hn::ScalableTag<T>> (&sums)[kRows][kVectors]) {
   const hn::ScalableTag<T> d;
   hn::Vec<decltype(d)> row[kVectors];
   KERNELRY_UNROLLED for (int j = 0; j < kVectors; ++j) row[j] = hn::Load(d, b + j * kLanes<T>);
@@ -89,11 +93,13 @@ HWY_INLINE void multiply_one(const Tile<T>& tile, int64_t column, const char*& u
     __builtin_prefetch(upcoming, 0, 2);
     upcoming += upcoming_step;
     KERNELRY_UNROLLED for (int k = 0; k < 4; ++k) {
-      KERNELRY_UNROLLED for (int64_t j = 0; j < kVectors * kLanes<T>; j += kLine) __builtin_prefetch(b + (k + 16) * kColumns + j);
+      KERNELRY_UNROLLED for (int64_t j = 0; j < kVectors * kLanes<T>; j += kLine)
+          __builtin_prefetch(b + (k + 16) * kColumns + j);
       add_outer_product(a, k, b + k * kColumns, sums);
     }
   }
-  for (const T* end = b + (tile.depth & 3) * kColumns; b != end; a.advance(1), b += kColumns) add_outer_product(a, 0, b, sums);
+  for (const T* end = b + (tile.depth & 3) * kColumns; b != end; a.advance(1), b += kColumns)
+    add_outer_product(a, 0, b, sums);
 
 #define KERNELRY_EACH_SUM \
   KERNELRY_UNROLLED for (int i = 0; i < kRows; ++i) KERNELRY_UNROLLED for (int j = 0; j < kVectors; ++j)
@@ -124,7 +130,8 @@ HWY_INLINE void multiply_one(const Tile<T>& tile, int64_t column, const char*& u
 template <class T, int kRows, int kVectors>
 HWY_NOINLINE void multiply(const Tile<T>& tile, int64_t columns) {
   const char* upcoming = tile.upcoming;
-  for (int64_t column = 0; column < columns; column += kTileColumns<T>) multiply_one<T, kRows, kVectors>(tile, column, upcoming);
+  for (int64_t column = 0; column < columns; column += kTileColumns<T>)
+    multiply_one<T, kRows, kVectors>(tile, column, upcoming);
 }
 
 template <class T, int... kIndex>

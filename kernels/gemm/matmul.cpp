@@ -1,4 +1,4 @@
-// matmulProblem(inputs, attrs): MatMul, and with more inputs and attributes FusedMatMul, with the "outputShape".
+// matmulProblem(tensors, attrs): MatMul, and with more inputs and attributes FusedMatMul, with the "outputShape".
 #include "gemm/matmul.h"
 
 #include <utility>
@@ -57,8 +57,7 @@ Value matmul_problem(const jinja::Arguments& arguments) {
                joined(axes_of(strides, 0, batch), {has_rows ? strides[batch] : 0, has_columns ? strides.back() : 0})};
   }
   Problem problem = product.lowered({product.a.dtype, *shape}, true);
-  problem.alpha = merged(1.0, attrs["alpha"]).as_real();
-  problem.beta = merged(1.0, attrs["beta"]).as_real();
+  problem.scale(merged(1.0, attrs["alpha"]).as_real(), merged(1.0, attrs["beta"]).as_real());
   problem.activation = map::compile_activation(merged("", attrs["activation"]).as_string());
   return merged(problem.to_value(), Dict{{"outputShape", output}});
 }

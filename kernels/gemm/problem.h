@@ -43,6 +43,13 @@ struct Problem {
   std::optional<Patches> patches;
   std::optional<map::Formula> activation;
 
+  // With a beta of 0, c counts for nothing, even where it is NaN.
+  void scale(double product, double addend) {
+    alpha = product;
+    beta = addend;
+    has_c = has_c && beta != 0;
+  }
+
   Shape space() const;
   // Of an operand's matrix at that index of the batch.
   int64_t start_of(const Strides& strides, int64_t matrix) const;

@@ -48,7 +48,7 @@ harness::Expected reference(const harness::ReferenceCall& call) {
       sum += product;
       magnitude += std::fabs(product);
     }
-    const double bias = call.has(2) ? beta * call.input(2).broadcast_at(y.shape, i) : 0;
+    const double bias = call.has(2) && beta != 0 ? beta * call.input(2).broadcast_at(y.shape, i) : 0;
     const double residual = call.has(3) ? call.input(3).broadcast_at(y.shape, i) : 0;
     y.values.push_back(alpha * sum + bias + residual);
     y.tolerances.push_back(call.unit_of_sum(depth) *

@@ -1,5 +1,6 @@
 // mapPieces(problems, maxBytes): the dispatches of map.wgsl.jinja, each with tensors that fit a binding.
 #include "core/arithmetic.h"
+#include "core/types.h"
 #include "map/gpu_formula.h"
 #include "map/problem.h"
 #include "package/functions.h"
@@ -10,11 +11,11 @@ namespace kernelry::map {
 namespace {
 
 // How the shader reaches four neighbours along the last axis.
-std::string_view access_of(const Walk& walk, const Window& window) {
+std::string_view access_of(const Walk& walk, const Window& window, bool vectors) {
   if (walk.port == Walk::kCounter) return "counter";
   const Strides& strides = walk.strides;
   if (strides.back() == 0) return "repeat";
-  bool aligned = strides.back() == 1 && window.offset % 4 == 0 && size_of(walk.dtype) < 8;
+  bool aligned = vectors && strides.back() == 1 && window.offset % 4 == 0 && size_of(walk.dtype) < 8;
   for (size_t axis = 0; axis + 1 < strides.rank(); ++axis) aligned = aligned && strides[axis] % 4 == 0;
   return aligned ? "vector" : "gather";
 }
@@ -27,12 +28,14 @@ Value piece_of(const Formula& formula, const Block& block, const std::vector<Wal
   const int64_t whole = block.shape.back() % 4 == 0 ? quads.count() : quads.back() - 1;
   Dict uniforms{{"quads", quads.count()}, {"whole_quads", whole}, {"columns", block.shape.back()}};
   for (size_t axis = 1; axis < quads.rank(); ++axis) uniforms.emplace_back(formatted("size{}", axis), quads[axis]);
+  // Rows with integers among them are masks, as long as a sequence, and one shader should serve every length.
+  const bool vectors = quads.rank() == 1 || std::ranges::all_of(walks, is_float, &Walk::dtype);
   List operands;
   List tensors;
   for (const Walk& walk : walks) {
     const std::string name = &walk == &walks.back() ? "y" : formatted("x{}", tensors.size());
     const Window window = window_of(block.origin, block.shape, walk.strides, walk.offset);
-    const std::string_view access = access_of(walk, window);
+    const std::string_view access = access_of(walk, window, vectors);
     const int64_t width = access == "vector" ? 4 : 1;
     if (access != "counter") operands.push_back(operand_value(name, walk.role, window, width));
     tensors.emplace_back(Dict{{"name", name},

@@ -25,7 +25,9 @@ class Program::Run {
       const Tensor& tensor = values_.at(value);
       const bool to_gpu = !on_host && stage.place == Place::webgpu && backend.has_type(tensor.dtype());
       if (to_gpu) inputs.push_back(tensor.on_host() ? backend.upload(tensor.view()) : tensor);
-      if (!to_gpu) inputs.push_back(tensor.on_host() ? tensor : program_->device_.backend().download({&tensor, 1}, workspaces_->memory)[0]);
+      if (!to_gpu)
+        inputs.push_back(tensor.on_host() ? tensor
+                                          : program_->device_.backend().download({&tensor, 1}, workspaces_->memory)[0]);
     }
     last_ = program_->segment_for(index, inputs);
     workspace_ = stage.place == Place::webgpu ? &workspaces_->device : &workspaces_->cpu;
@@ -98,9 +100,7 @@ std::vector<Tensor> Program::run(const std::vector<Tensor>& feeds, const std::ve
   std::unique_ptr<Workspaces> workspaces;
   {
     const std::scoped_lock lock(mutex_);
-    if (idle_.empty())
-      idle_.push_back(
-          std::make_unique<Workspaces>(cpu_.backend(), device_.backend()));
+    if (idle_.empty()) idle_.push_back(std::make_unique<Workspaces>(cpu_.backend(), device_.backend()));
     workspaces = std::move(idle_.back());
     idle_.pop_back();
   }

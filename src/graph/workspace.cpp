@@ -43,7 +43,9 @@ std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Ten
     switch (buffer.source) {
       case Buffer::Source::input: buffers.push_back(inputs[buffer.index]); break;
       case Buffer::Source::constant: buffers.push_back(buffer.constant); break;
-      case Buffer::Source::result: buffers.push_back(on_host_ ? memory_->take(buffer.layout) : backend_->allocate(buffer.layout)); break;
+      case Buffer::Source::result:
+        buffers.push_back(on_host_ ? memory_->take(buffer.layout) : backend_->allocate(buffer.layout));
+        break;
       // One that only a dropped step wrote has no slot.
       default: buffers.push_back(buffer.index < slots_.size() ? slots_[buffer.index] : Tensor());
     }

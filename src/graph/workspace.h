@@ -13,7 +13,8 @@ using StepHook = std::function<void(const Step&, const std::function<void()>&)>;
 class Workspace {
  public:
   // Results on the host come from `memory`.
-  Workspace(Backend& backend, Recycler& memory) : backend_(&backend), memory_(&memory), on_host_(backend.info()["kind"] == "cpu") {}
+  Workspace(Backend& backend, Recycler& memory)
+      : backend_(&backend), memory_(&memory), on_host_(backend.info()["kind"] == "cpu") {}
 
   // It does not wait for the device. The inputs are the stage's, on the device unless the plan has read them.
   std::vector<Tensor> run(const Segment& segment, const std::vector<Tensor>& inputs, const StepHook& hook);

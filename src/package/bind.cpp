@@ -44,6 +44,7 @@ class Binder {
     scope().set("formula", manifest["formula"]);
     scope().set("device", device);
     scope().set("opset", call_->opset > 0 ? call_->opset : kNewestOpset);
+    scope().set("hasOpset", call_->opset > 0);
     scope().set("anyOrder", call_->any_order);
     scope().set("outputCount", call_->wanted.size());
     List ports;

@@ -11,16 +11,20 @@ hypothesis.settings.load_profile("kernelry")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow tests, and the sweeps in full")
+    parser.addoption("--models", action="store_true", help="also export and run all the models with real weights")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only with --full")
+    config.addinivalue_line("markers", "models: runs only with --models")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[item for item in items if "full" in item.keywords])
-        items[:] = [item for item in items if "full" not in item.keywords]
+    def wanted(item):
+        return all(config.getoption(f"--{name}") or not item.get_closest_marker(name) for name in ("full", "models"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 def open_device(name):

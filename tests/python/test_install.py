@@ -26,9 +26,22 @@ def test_the_example_says_when_it_has_no_network(tmp_path):
     assert max(map(float, errors.values())) < 1e-4
 
 
+def test_the_demo_ranks_the_sentence_that_answers_first():
+    text = output_of(sys.executable, ROOT / "examples/search.py")
+    assert "Knead the dough" in text.splitlines()[2]
+    differences = re.findall(r"^kernelry, \w+.* (\S+e[-+]\d+) ", text, re.MULTILINE)
+    assert len(differences) == 2
+    assert max(map(float, differences)) < 1e-5
+
+
+def test_the_corpus_is_embedded_on_dask():
+    text = output_of(sys.executable, ROOT / "examples/dask_corpus.py")
+    assert float(re.fullmatch(r"Embedded 60 texts in 384 dimensions, within (\S+) of one process.\n", text)[1]) < 1e-5
+
+
 def test_the_readmes_example_runs():
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert output_of(sys.executable, "-c", code).strip() == "(128, 3072)"
+    assert output_of(sys.executable, "-c", code).strip() == "(1, 5, 384)\n(128, 3072)"
 
 
 @pytest.mark.full

@@ -1,5 +1,6 @@
 // gemmProblem(tensors, attrs, args): checks a call of Gemm and lowers it to the family's problem.
 #include "core/arithmetic.h"
+#include "core/json.h"
 #include "core/strided.h"
 #include "gemm/matmul.h"
 #include "package/bind.h"
@@ -92,9 +93,8 @@ Value gemm_problem(const jinja::Arguments& arguments) {
                         {dtype, b.shape, b.strides},
                         c.is_defined() ? std::optional(layout_of(c)) : std::nullopt};
   Problem problem = product.lowered({dtype, {a.shape[0], b.shape[1]}}, false);
-  problem.alpha = attrs["alpha"].as_real();
-  problem.beta = attrs["beta"].as_real();
-  return problem.to_value();
+  problem.scale(attrs["alpha"].as_real(), attrs["beta"].as_real());
+  return merged(problem.to_value(), Dict{{"outputShape", Shape{problem.m, problem.n}}});
 }
 
 const ManifestFunction kGemmProblem("gemmProblem", gemm_problem);

@@ -42,14 +42,19 @@ void fuse_attention(Editor& editor, const Node& node) {
     const Node* test = match.take(where->input(0), "IsNaN");
     if (test == nullptr || test->input(0) != probabilities || match.scalar(where->input(1)) != 0) return;
   }
-  const Node* softmax = match.take(probabilities, "Softmax");
+  // A 16-bit model may take its softmax in float32, as the kernel does anyway.
+  const Node* narrowing = size_of(editor[probabilities].dtype) == 2 ? match.take(probabilities, "Cast") : nullptr;
+  const Node* softmax = match.take(narrowing != nullptr ? narrowing->input(0) : probabilities, "Softmax");
   if (softmax == nullptr) return;
+  const Node* widening = narrowing != nullptr ? match.take(softmax->input(0), "Cast") : softmax;
+  if (widening == nullptr || (narrowing != nullptr && editor[softmax->input(0)].dtype != DType::float32)) return;
+  const ValueId scores = widening->input(0);
   const Value& axis = softmax->attr("axis");
   if (!match.need_last_axis(axis.is_number() ? axis.as_int() : (softmax->opset < 13 ? 1 : -1))) return;
   const ValueId v = node.input(1);
-  const Node* masked = match.take(softmax->input(0), "Add");
+  const Node* masked = match.take(scores, "Add");
   if (masked == nullptr) {
-    fuse_from_scores(match, softmax->input(0), v, kAbsent, where != nullptr);
+    fuse_from_scores(match, scores, v, kAbsent, where != nullptr);
   } else if (!fuse_from_scores(match, masked->input(0), v, masked->input(1), where != nullptr)) {
     fuse_from_scores(match, masked->input(1), v, masked->input(0), where != nullptr);
   }
