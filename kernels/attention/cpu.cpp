@@ -10,8 +10,7 @@
 #include "attention/problem.h"
 #include "core/arithmetic.h"
 #include "core/types.h"
-#include "cpu/isa.h"
-#include "cpu/kernel_registry.h"
+#include "cpu/vector_kernel.h"
 #include "gemm/cpu_blocking.h"
 #include "gemm/pack-inl.h"
 #include "normalize/rows-inl.h"
@@ -190,12 +189,5 @@ std::unique_ptr<CpuKernel> make_attention(const CpuKernelInfo& info) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kernelry {
-namespace {
-HWY_EXPORT(make_attention);
-const cpu::BuiltinKernel kAttention("attention", [](const CpuKernelInfo& info) {
-  return cpu::for_target(HWY_DISPATCH_TABLE(make_attention), info.isa)(info);
-});
-}  // namespace
-}  // namespace kernelry
+KERNELRY_VECTOR_KERNEL("attention", make_attention)
 #endif

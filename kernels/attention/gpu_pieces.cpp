@@ -11,20 +11,12 @@ namespace {
 // A workgroup's keys in one step, and its columns of v. The shader relies on both.
 constexpr int64_t kSide = 64;
 
-// The most that still give each compute unit a few workgroups, since more queries share each key's load.
+// More queries share each key's load, if that leaves each compute unit a few workgroups. 64 gain nothing on an H100.
 int64_t queries_for(const Problem& p, const Value& tunables, const Value& device) {
-  if (const int64_t given = tunables["queries"].as_int(); given != 0) {
-    if (given != 16 && given != 32 && given != 64)
-      fail("the tunable queries is {}, but must be 0, 16, 32 or 64", given);
-    return given;
-  }
-  const int64_t storage = device["limits"]["maxComputeWorkgroupStorageSize"].as_int();
-  const int64_t others = p.scores.batch.count() * ceil_div(p.mix.n, kSide);
-  int64_t queries = storage >= 40960 ? 64 : (storage >= 24576 ? 32 : 16);
-  while (queries > 16 && (others * ceil_div(p.scores.m, queries) < 2 * gemm::compute_units(tunables, device) ||
-                          p.scores.m <= queries / 2))
-    queries /= 2;
-  return queries;
+  constexpr int64_t kStorageOf32 = 21 << 10;
+  const int64_t workgroups = p.scores.batch.count() * ceil_div(p.mix.n, kSide) * ceil_div(p.scores.m, 32);
+  const bool fits = device["limits"]["maxComputeWorkgroupStorageSize"].as_int() >= kStorageOf32;
+  return fits && p.scores.m > 16 && workgroups >= 2 * gemm::compute_units(tunables, device) ? 32 : 16;
 }
 
 Block whole(const gemm::Problem& p) { return {Shape::filled(p.space().rank(), 0), p.space()}; }
@@ -50,8 +42,7 @@ Value attention_pass(const jinja::Arguments& arguments) {
   // Not as vectors, so that one shader serves every number of keys.
   if (p.scores.has_c) pass.add_rows("mask", input_at(scope, 3), p.scores.c, whole(p.scores), "keys", false);
   pass.add_rows("y", scope.find("outputs").as_list().at(0), p.mix.y, whole(p.mix), "columns");
-  pass.facts.emplace_back(
-      "form", Dict{{"queries", queries}, {"threadRows", queries == 64 ? 8 : 4}, {"zeroUndefined", p.zero_undefined}});
+  pass.facts.emplace_back("form", Dict{{"queries", queries}, {"zeroUndefined", p.zero_undefined}});
   return std::move(pass).to_value(row_tiles * column_tiles * p.scores.batch.count());
 }
 

@@ -8,8 +8,7 @@
 #include "core/arithmetic.h"
 #include "core/host_buffer.h"
 #include "core/types.h"
-#include "cpu/isa.h"
-#include "cpu/kernel_registry.h"
+#include "cpu/vector_kernel.h"
 #include "gemm/cpu_blocking.h"
 #include "gemm/epilogue-inl.h"
 
@@ -206,12 +205,5 @@ std::unique_ptr<CpuKernel> make_stream_gemm(const CpuKernelInfo& info) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kernelry {
-namespace {
-HWY_EXPORT(make_stream_gemm);
-const cpu::BuiltinKernel kStream("gemm.stream", [](const CpuKernelInfo& info) {
-  return cpu::for_target(HWY_DISPATCH_TABLE(make_stream_gemm), info.isa)(info);
-});
-}  // namespace
-}  // namespace kernelry
+KERNELRY_VECTOR_KERNEL("gemm.stream", make_stream_gemm)
 #endif

@@ -6,8 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/strided.h"
 #include "cpu/convert.h"
-#include "cpu/isa.h"
-#include "cpu/kernel_registry.h"
+#include "cpu/vector_kernel.h"
 #include "normalize/problem.h"
 #include "normalize/rows-inl.h"
 
@@ -127,12 +126,5 @@ std::unique_ptr<CpuKernel> make_normalize(const CpuKernelInfo& info) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kernelry {
-namespace {
-HWY_EXPORT(make_normalize);
-const cpu::BuiltinKernel kNormalize("normalize", [](const CpuKernelInfo& info) {
-  return cpu::for_target(HWY_DISPATCH_TABLE(make_normalize), info.isa)(info);
-});
-}  // namespace
-}  // namespace kernelry
+KERNELRY_VECTOR_KERNEL("normalize", make_normalize)
 #endif

@@ -10,8 +10,7 @@
 #include "core/strided.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
-#include "cpu/isa.h"
-#include "cpu/kernel_registry.h"
+#include "cpu/vector_kernel.h"
 #include "map/cpu_program.h"
 #include "window/problem.h"
 
@@ -122,12 +121,5 @@ std::unique_ptr<CpuKernel> make_window(const CpuKernelInfo& info) { return cpu::
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kernelry {
-namespace {
-HWY_EXPORT(make_window);
-const cpu::BuiltinKernel kWindow("window", [](const CpuKernelInfo& info) {
-  return cpu::for_target(HWY_DISPATCH_TABLE(make_window), info.isa)(info);
-});
-}  // namespace
-}  // namespace kernelry
+KERNELRY_VECTOR_KERNEL("window", make_window)
 #endif

@@ -144,7 +144,8 @@ bool Editor::fuse(std::vector<const Node*> parts, Node fused) {
   } catch (const Error&) {
     return false;
   }
-  if (!infer_shapes(*graph_, fused)) return false;
+  // Samples that the parts refuse too say nothing.
+  if (!infer_shapes(*graph_, fused) && (*this)[last.outputs[0]].sample) return false;
   fused.unfused = in_order(parts);
   for (const Node* part : parts) remove(*part);
   last = std::move(fused);

@@ -43,9 +43,6 @@ Value broadcast_shape(Args a) {
 
 Value pow2ceil(Args a) { return std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(a[0].as_int(), 1))); }
 
-// Of a tensor; the axis may count from the back.
-Value axis_of(Args a) { return normal_axis(a[1].as_int(), a[0]["shape"].as_shape(), a[0]["key"].as_string()); }
-
 }  // namespace
 
 const jinja::Scope& format_scope() {
@@ -61,7 +58,6 @@ const jinja::Scope& format_scope() {
        {"pow2ceil", callable(pow2ceil)},
        {"numel", callable([](Args a) { return a[0].as_shape().count(); })},
        {"dim", callable(dim)},
-       {"axisOf", callable(axis_of)},
        {"broadcastShape", callable(broadcast_shape)},
        {"dtypeBytes", callable([](Args a) { return size_of(dtype_named(a[0].as_string())); })},
        {"dtypeOfCode", callable([](Args a) { return name_of(dtype_of_code(a[0].as_int())); })}});

@@ -56,7 +56,7 @@ def test_onnxs_node_tests(cases, device, request):
             if not (isinstance(error, kernelry.Error) and re.search(LIMITS, str(error))):
                 failures.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
     assert not failures, "\n".join(failures)
-    assert passed * step > 500
+    assert passed > 0.6 * len(cases[::step]) > 40
 
 
 def test_run_node_and_devices():

@@ -66,6 +66,11 @@ def test_an_activation_passes_a_reshape():
     assert g.checked(g.Tanh(reshaped), reshaped) == ["Gemm", "Reshape", "Tanh"]
 
 
+def test_images_of_any_size_are_fused_too():
+    g = Graph()
+    assert g.checked(g.Relu(g.Conv(g.input(1, 2, 9, declared=["n", 2, "width"]), g.normal(4, 2, 5)))) == ["FusedConv"]
+
+
 def test_a_residual_turns_out_to_enlarge(device):
     g = Graph()
     y = g.Relu(

@@ -33,10 +33,7 @@ def assert_runs(path, g, y, device="cpu"):
 
 
 @pytest.mark.parametrize("raw", [True, False])
-@pytest.mark.parametrize(
-    "dtype",
-    [ml_dtypes.bfloat16, *["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"]],
-)
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, *map(np.dtype, "efdbhiqBHIQ?")], ids=str)
 def test_initializers_raw_and_listed(dtype, raw):
     array = np.array([[0, 1, 100], [-3, -128, 7]]).astype(dtype)
     g = Graph()

@@ -74,6 +74,12 @@ def test_shapes_that_clash_name_the_models_own_node(device):
         session.run(None, {**g.feeds, "x1": g.normal(3, 8)})
 
 
+def test_a_split_into_more_parts_than_the_node_has_outputs():
+    g = Graph()
+    with pytest.raises(kernelry.Error, match="there are 3 outputs, but 2 are asked for"):
+        g.session(*g.Split(g.input(6), [1, 2, 3], outputs=2)).run(None, g.feeds)
+
+
 def test_a_tensor_too_large_for_memory_is_an_error(device):
     g = Graph()
     session = g.session(g.Neg(g.ConstantOfShape(g.input(value=np.int64([2, 2])))), device=device)
