@@ -124,8 +124,10 @@ class StreamGemm final : public CpuKernel {
     // Not a power of two, which would alias in the cache.
     const int64_t pitch = round_up(p_.n, 16) + 16;
     const int64_t part_size = std::min(kGroupRows, p_.m) * pitch;
-    const HostBuffer memory(parts_ * part_size * sizeof(T));
-    T* sums = static_cast<T*>(memory.data());
+    alignas(64) T few[256];  // which spare a tiny call an allocation
+    const HostBuffer many =
+        parts_ * part_size > std::ssize(few) ? HostBuffer(parts_ * part_size * sizeof(T)) : HostBuffer();
+    T* sums = many.size() > 0 ? static_cast<T*>(many.data()) : few;
     for (int64_t first = 0; first < p_.m; first += kGroupRows) {
       const Range rows{first, std::min(kGroupRows, p_.m - first)};
       each(ranges_ * parts_, context, [&](int64_t task) {

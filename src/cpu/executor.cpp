@@ -1,6 +1,7 @@
 #include "cpu/executor.h"
 
 #include "core/copy.h"
+#include "core/small_array.h"
 #include "core/storage.h"
 #include "core/strided.h"
 #include "cpu/kernel_registry.h"
@@ -61,9 +62,10 @@ class CpuExecutable final : public Executable {
 
   std::vector<Tensor> run(std::span<const Argument* const> inputs, std::span<const Destination* const> destinations,
                           const Tensor* /*fault_words*/) const override {
-    std::vector<View> views;
-    views.reserve(inputs.size());
-    for (const Argument* input : inputs) views.push_back(input != nullptr ? host_view(*input) : View());
+    const SmallArray<View, 3> views(inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i] != nullptr) views[i] = host_view(*inputs[i]);
+    }
     std::vector<Tensor> copies;
     for (const size_t i : densified_) {
       copies.push_back(dense_copy(views[i]));
@@ -71,13 +73,13 @@ class CpuExecutable final : public Executable {
     }
 
     std::vector<Tensor> results;
-    std::vector<MutableView> targets;
+    const SmallArray<MutableView, 1> targets(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
       results.push_back(destinations[i] != nullptr ? tensor_of(*destinations[i]) : host_tensor(outputs_[i]));
       const auto clashes = [&](const View& input) { return overlap(input, results[i].view()); };
       const bool detour = destinations[i] != nullptr && std::ranges::any_of(views, clashes);
       if (detour) copies.push_back(host_tensor(outputs_[i]));
-      targets.push_back(writable(detour ? copies.back() : results[i]));
+      targets[i] = writable(detour ? copies.back() : results[i]);
     }
 
     Context context(*pool_, inputs);

@@ -135,9 +135,8 @@ MatchedCall match_arguments(const Package& package, std::span<const Argument> ar
   return matched;
 }
 
-std::vector<const Destination*> match_destinations(const Package& package, const std::vector<Layout>& outputs,
-                                                   const CallOptions& options, const Backend& backend) {
-  std::vector<const Destination*> matched(outputs.size());
+void match_destinations(const Package& package, const std::vector<Layout>& outputs, const CallOptions& options,
+                        const Backend& backend, std::span<const Destination*> matched) {
   for (const Destination& destination : options.outputs) {
     const size_t port = output_index(package, destination.key);
     if (port >= outputs.size()) fail("there is no output {}, only {} outputs", destination.key, outputs.size());
@@ -157,7 +156,6 @@ std::vector<const Destination*> match_destinations(const Package& package, const
     }
     if (!given.is_dense()) fail("the destination of {} must be dense and row-major", destination.key);
   }
-  return matched;
 }
 
 }  // namespace kernelry

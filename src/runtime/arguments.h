@@ -26,8 +26,8 @@ struct MatchedCall {
 MatchedCall match_arguments(const Package& package, std::span<const Argument> arguments, const CallOptions& options,
                             const Backend& backend);
 
-// For each output, its checked destination or null.
-std::vector<const Destination*> match_destinations(const Package& package, const std::vector<Layout>& outputs,
-                                                   const CallOptions& options, const Backend& backend);
+// Sets, for each output that has a destination, its entry of `matched`.
+void match_destinations(const Package& package, const std::vector<Layout>& outputs, const CallOptions& options,
+                        const Backend& backend, std::span<const Destination*> matched);
 
 }  // namespace kernelry

@@ -2,6 +2,7 @@
 
 #include "core/json.h"
 #include "core/lru_cache.h"
+#include "core/small_array.h"
 #include "core/text.h"
 #include "package/registry.h"
 #include "plan/plan.h"
@@ -62,10 +63,11 @@ Results Kernel::operator()(std::span<const Argument> arguments, const CallOption
     const Backend& backend = device().backend();
     check_tensors(arguments, backend);
     const std::shared_ptr<const Prepared> prepared = state_->prepared_for(arguments, options);
-    std::vector<const Argument*> inputs;
-    inputs.reserve(prepared->argument_of_input.size());
-    for (const auto& index : prepared->argument_of_input) inputs.push_back(index ? &arguments[*index] : nullptr);
-    const auto destinations = match_destinations(package(), prepared->outputs, options, backend);
+    const SmallArray<const Argument*, 8> inputs(prepared->argument_of_input.size());
+    std::ranges::transform(prepared->argument_of_input, inputs.begin(),
+                           [&](const auto& index) { return index ? &arguments[*index] : nullptr; });
+    const SmallArray<const Destination*, 4> destinations(prepared->outputs.size());
+    match_destinations(package(), prepared->outputs, options, backend, destinations);
     std::vector<Tensor> results = prepared->executable->run(inputs, destinations, nullptr);
     for (size_t i = 0; i < results.size(); ++i) {
       if (!prepared->wanted[i]) results[i] = Tensor();
