@@ -16,6 +16,7 @@ Value integer_of(nb::handle object, std::string_view what) {
 }  // namespace
 
 nb::object lenient_text(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the size
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 

@@ -45,7 +45,8 @@ struct Rows {
     KERNELRY_UNROLLED for (const char*& third : thirds) {
       third += count * sizeof(T);
 #if HWY_ARCH_X86
-      asm("" : "+r"(third), "+r"(pitch_bytes));  // or the compiler gives each row a register, and runs out of them
+      // NOLINTNEXTLINE(portability-no-assembler): or the compiler gives each row a register, and runs out of them
+      asm("" : "+r"(third), "+r"(pitch_bytes));
 #endif
     }
   }

@@ -40,12 +40,16 @@ class Compiler {
   }
 
   // The branch that a constant condition takes, or else the node itself.
-  const Node& taken(const Node& node) const {
-    if (node.kind != Node::Kind::conditional || varies(node.children[0])) return node;
-    return taken(node.children[evaluate(node.children[0]).truthy() ? 1 : 2]);
+  const Node* taken(const Node* node) const {
+    while (node->kind == Node::Kind::conditional && !varies(node->children[0])) {
+      node = &node->children[evaluate(node->children[0]).truthy() ? 1 : 2];
+    }
+    return node;
   }
 
-  bool is_none(const Node& node) const { return !varies(taken(node)) && evaluate(taken(node)).is(Value::Kind::null); }
+  bool is_none(const Node& node) const {
+    return !varies(*taken(&node)) && evaluate(*taken(&node)).is(Value::Kind::null);
+  }
 
   Term emit_call(const Node& node) {
     const std::string& name = node.children[0].text;
@@ -77,7 +81,7 @@ class Compiler {
   }
 
   Term emit(const Node& written) {
-    const Node& node = taken(written);
+    const Node& node = *taken(&written);
     if (const auto input = input_named(node)) return tensor(*input);
     if (!varies(node)) return steps_.constant(evaluate(node));
     const std::vector<Node>& parts = node.children;

@@ -80,9 +80,9 @@ std::optional<double> Editor::scalar(ValueId value) const {
   return to_doubles((*this)[value].constant.view())[0];
 }
 
-ValueId Editor::add_constant(const std::string& name, Tensor tensor) {
+ValueId Editor::add_constant(const std::string& name, const Tensor& tensor) {
   const ValueId value = graph_->add_value(name);
-  graph_->set_constant(value, std::move(tensor));
+  graph_->set_constant(value, tensor);
   users_.resize(graph_->values.size());
   return value;
 }

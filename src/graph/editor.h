@@ -31,7 +31,7 @@ class Editor {
   // Of a constant with one element.
   std::optional<double> scalar(ValueId value) const;
 
-  ValueId add_constant(const std::string& name, Tensor tensor);
+  ValueId add_constant(const std::string& name, const Tensor& tensor);
   // Adds a node with one new output, or else with the outputs that it names, and returns the first.
   ValueId add(const std::string& name, Node node);
   void remove(const Node& node);

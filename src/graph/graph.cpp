@@ -52,7 +52,7 @@ ValueId Graph::add_value(std::string name) {
   return static_cast<ValueId>(values.size() - 1);
 }
 
-void Graph::set_constant(ValueId value, Tensor tensor) {
+void Graph::set_constant(ValueId value, const Tensor& tensor) {
   host_storage(tensor)->freeze();
   values[value] = {values[value].name, tensor.dtype(), tensor, tensor.shape(), true};
 }

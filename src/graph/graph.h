@@ -66,7 +66,7 @@ struct Graph {
   std::vector<std::weak_ptr<const Bytes>> files;  // that constants may lie in
 
   ValueId add_value(std::string name);
-  void set_constant(ValueId value, Tensor tensor);
+  void set_constant(ValueId value, const Tensor& tensor);
 
   // Sorts the nodes, and drops those that are removed or that no output needs, with their constants.
   // Throws for a cycle.

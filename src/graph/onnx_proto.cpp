@@ -97,7 +97,7 @@ NodeProto::NodeProto(std::string_view message) {
 
 ModelProto::ModelProto(std::string_view message) {
   if (message.starts_with("version https://git-lfs")) fail("this is a Git LFS pointer, not the model itself");
-  if (message.starts_with("<")) fail("this looks like an HTML page, not a model");
+  if (message.starts_with('<')) fail("this looks like an HTML page, not a model");
   for (Message field(message); field.next();) {
     if (field.tag() == 1) ir_version = field.integer();
     if (field.tag() == 8) note_opset(field.bytes(), opset);

@@ -63,12 +63,12 @@ std::string RenderCache::render(const Template& main, const Scope& scope, const 
   const std::scoped_lock lock(mutex_);
   Reads& reads = reads_[&main];
   if (const std::string* text = texts_.find(key_of(main, reads, scope, pure))) return *text;
-  const auto noting = [&](const Template& file) -> const Template& {
-    if (reads.files.insert(&file).second) collect(file.body, reads);
+  const auto noted = [&](const Template* file) {
+    if (reads.files.insert(file).second) collect(file->body, reads);
     return file;
   };
-  const std::string text = jinja::render(
-      noting(main), scope, [&](const std::string& name) -> const Template& { return noting(loader(name)); });
+  const Loader noting = [&](const std::string& name) -> const Template& { return *noted(&loader(name)); };
+  const std::string text = jinja::render(*noted(&main), scope, noting);
   const std::string key = key_of(main, reads, scope, pure);
   return key.empty() ? text : texts_.insert(key, text);
 }

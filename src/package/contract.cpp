@@ -85,11 +85,12 @@ Dict bind_types(const Package& package, std::span<const std::optional<DType>> in
   Dict first_of_type;
   for (size_t i = 0; i < std::max(inputs.size(), package.inputs.size()); ++i) {
     const Port port = port_at(package.inputs, i, "inputs");
-    if (i >= inputs.size() || !inputs[i]) {
+    const std::optional<DType> given = i < inputs.size() ? inputs[i] : std::nullopt;
+    if (!given) {
       if (!port.optional) fail("the input {} is missing", port.key);
       continue;
     }
-    const std::string_view type = name_of(inputs[i].value_or(DType{}));
+    const std::string_view type = name_of(*given);
     check_allowed(package, port, type);
     const Value& earlier = lookup(types, port.dtype);
     if (!earlier.is_defined()) {

@@ -37,7 +37,7 @@ std::optional<std::pair<ValueId, double>> Match::take_scaling(ValueId value) {
       found = {division->input(0), 1 / *divisor};
   }
   if (!found || !std::isnormal(static_cast<float>(found->second))) return std::nullopt;
-  *this = trial;
+  *this = std::move(trial);
   return found;
 }
 

@@ -56,7 +56,7 @@ void join_sibling_products(Editor& editor, const Node& node) {
   const ValueId bias = editor.add(node.name + " bias", node_of("Concat", biases, {{"axis", 0}}));
   const ValueId whole = editor.add(node.name + " and its siblings", node_of("kernelry.FusedMatMul", {x, w, bias}));
   Node split = node_of("Split", {whole}, {{"axis", -1}, {"split", sizes}});
-  split.outputs = parts;
+  split.outputs = std::move(parts);
   editor.add(node.name + " parts", split);
 }
 
