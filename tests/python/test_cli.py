@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 from safetensors.numpy import load_file, save_file
 
 import kernelry
-from support import cli
+from support import ROOT, cli
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -60,9 +60,13 @@ def test_explain_needs_no_files():
 
 @pytest.mark.parametrize("op", kernelry.list_kernels())
 def test_every_package_has_benchmarks(op):
-    case = "128x768x768 (float32)" if op == "ai.onnx.Gemm" else "128x3072 (float32)"
-    (result,) = json_of("bench", op, "--case", case, "--seconds", "0.01", "-d", "cpu")["results"]
-    assert result["seconds"] > 0
+    (path,) = ROOT.glob(f"kernels/*/{op}/bench.json")
+    document = json.loads(path.read_text())
+    while "cases" not in document:
+        document = json.loads((ROOT / "kernels" / document["extends"]).read_text())
+    case = "128x768x768" if op == "ai.onnx.Gemm" else next(iter(document["cases"]))
+    results = json_of("bench", op, "--case", f"{case} (", "--seconds", "0.01", "-d", "cpu")["results"]
+    assert min(result["seconds"] for result in results) > 0
 
 
 @pytest.mark.parametrize(
