@@ -1,10 +1,10 @@
 // `run`, `explain` and `bench` for a model.
-#include <chrono>
 #include <filesystem>
 #include <iostream>
 #include <map>
 
 #include "call.h"
+#include "core/clock.h"
 #include "core/copy.h"
 #include "core/json.h"
 #include "harness/cases.h"
@@ -13,8 +13,6 @@
 
 namespace kernelry::cli {
 namespace {
-
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 InferenceSession load(const Options& options, const Device& device) {
   if (!options.attrs.empty() || !options.tunables.empty() || !options.variant.empty() || !options.filter.empty()) {

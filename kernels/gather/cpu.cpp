@@ -2,9 +2,10 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/fault.h"
+#include "core/text.h"
 #include "cpu/kernel_registry.h"
 #include "gather/problem.h"
-#include "plan/backend.h"
 
 namespace kernelry::gather {
 namespace {

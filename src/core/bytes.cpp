@@ -50,10 +50,10 @@ void Bytes::release(std::string_view part) const {
           MADV_DONTNEED);
 }
 
-std::string Bytes::stamp() const {
+Bytes::Stamp Bytes::stamp() const {
   struct stat status{};
   fstat(file_, &status);
-  return formatted("{} {} {}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
 }
 
 void Bytes::check_unchanged() const {

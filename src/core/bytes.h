@@ -1,6 +1,8 @@
 // Read-only bytes that constants can lie in without a copy: a mapped file, or memory with an owner.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -24,13 +26,15 @@ class Bytes {
   void check_unchanged() const;
 
  private:
-  std::string stamp() const;
+  // The size, and the time of the last write.
+  using Stamp = std::array<int64_t, 3>;
+  Stamp stamp() const;
 
   std::string_view view_;
   std::shared_ptr<const void> owner_;
   std::string path_;
   int file_ = -1;  // of a mapping
-  std::string stamp_;
+  Stamp stamp_{};
 };
 
 }  // namespace kernelry

@@ -1,6 +1,6 @@
 #include "graph/report.h"
 
-#include <chrono>
+#include "core/clock.h"
 
 namespace kernelry::graph {
 namespace {
@@ -17,8 +17,6 @@ List shapes_of(const std::vector<Slice>& slices) {
   }
   return shapes;
 }
-
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 // A wait for a GPU takes longer than most kernels, so there the time is the difference between two counts of runs.
 double time_of(const Device& device, bool on_gpu, const std::function<void()>& run) {

@@ -52,7 +52,7 @@ std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Ten
   }
   int64_t noting = 0;
   for (const Step& step : segment.steps) {
-    const bool faults = !step.prepared->executable->fault().empty();
+    const bool faults = noting < std::ssize(segment.faulting) && &step == &segment.steps[segment.faulting[noting]];
     const Tensor words =
         faults ? Tensor(fault_words_.storage(), {DType::uint32, {kFaultWords}}, kFaultWords * noting++) : Tensor();
     const auto run = [&] { run_step(step, buffers, faults ? &words : nullptr); };

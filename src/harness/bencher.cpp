@@ -1,8 +1,8 @@
 #include "harness/bencher.h"
 
-#include <chrono>
 #include <deque>
 
+#include "core/clock.h"
 #include "core/strided.h"
 #include "jinja/evaluate.h"
 #include "package/functions.h"
@@ -49,10 +49,10 @@ Measurement measure(const Kernel& kernel, const Case& one, const std::string& va
 
   size_t next = 0;
   const auto time_calls = [&](int64_t calls) {
-    const auto start = std::chrono::steady_clock::now();
+    const double start = now();
     for (int64_t i = 0; i < calls; ++i) kernel(sets[next++ % sets.size()], call.options);
     kernel.device().synchronize();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return now() - start;
   };
   std::array<double, 5> rounds{};
   kernel.device().synchronize();

@@ -1,6 +1,7 @@
 // What the CPU and WebGPU back ends offer to the runtime.
 #pragma once
 
+#include "core/fault.h"
 #include "core/recycler.h"
 #include "kernelry/kernel.h"
 #include "plan/choice.h"
@@ -54,22 +55,6 @@ class Backend {
   // The executable must not outlive the back end.
   virtual std::unique_ptr<Executable> prepare(const Request& request, const Choice& choice) = 0;
 };
-
-// The words that one call may note a fault in, all zero at first: a flag, then the offending int64. There are enough
-// of them to keep the next call's aligned for a binding.
-inline constexpr int64_t kFaultWords = 64;
-
-// `message` with the offending number in the place of "{}".
-inline std::string fault_text(std::string_view message, int64_t offender) {
-  std::string text(message);
-  const size_t place = text.find("{}");
-  return place == std::string::npos ? text : text.replace(place, 2, std::to_string(offender));
-}
-
-// Empty if the words note no fault.
-inline std::string fault_in(const uint32_t* words, std::string_view message) {
-  return words[0] == 0 ? "" : fault_text(message, static_cast<int64_t>(uint64_t{words[2]} << 32 | words[1]));
-}
 
 // The host memory of a tensor argument that is not on a GPU.
 inline View host_view(const Argument& argument) {
