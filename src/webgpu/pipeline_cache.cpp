@@ -1,5 +1,8 @@
 #include "webgpu/pipeline_cache.h"
 
+#include <algorithm>
+#include <thread>
+
 #include "core/text.h"
 
 namespace kernelry::webgpu {
@@ -56,7 +59,15 @@ Pipeline compile(WGPUDevice device, const Dispatch& dispatch, bool trusted) {
   return pipeline;
 }
 
+// Each compiler at work holds megabytes of its own.
+size_t compiler_threads() {
+  // Only wgpu-native is known to take calls from several threads.
+  return api().GetVersion != nullptr ? std::clamp(std::thread::hardware_concurrency(), 1U, 8U) : 0;
+}
+
 }  // namespace
+
+PipelineCache::PipelineCache(Connection& connection) : connection_(&connection), compilers_(compiler_threads()) {}
 
 std::shared_future<Pipeline> PipelineCache::get(const Dispatch& dispatch, bool trusted) {
   std::string key = dispatch.wgsl;
@@ -65,9 +76,8 @@ std::shared_future<Pipeline> PipelineCache::get(const Dispatch& dispatch, bool t
   for (const Binding& binding : dispatch.bindings) append_bytes(key, binding.writable);
   if (const auto* found = pipelines_.find(key)) return *found;
   ++compiled_;
-  // Only wgpu-native is known to take calls from several threads. Deferred work also serves when threads run out.
-  const auto launch = api().GetVersion != nullptr ? std::launch::async | std::launch::deferred : std::launch::deferred;
-  return pipelines_.insert(key, std::async(launch, compile, connection_->device(), dispatch, trusted).share());
+  const auto job = [device = connection_->device(), dispatch, trusted] { return compile(device, dispatch, trusted); };
+  return pipelines_.insert(key, compilers_.start(job));
 }
 
 }  // namespace kernelry::webgpu

@@ -1,8 +1,7 @@
 // Compiles shaders, each text once, and side by side.
 #pragma once
 
-#include <future>
-
+#include "core/background.h"
 #include "core/lru_cache.h"
 #include "plan/plan.h"
 #include "webgpu/connection.h"
@@ -16,7 +15,7 @@ struct Pipeline {
 
 class PipelineCache {
  public:
-  explicit PipelineCache(Connection& connection) : connection_(&connection) {}
+  explicit PipelineCache(Connection& connection);
 
   std::shared_future<Pipeline> get(const Dispatch& dispatch, bool trusted);
   int64_t compiled() const { return compiled_; }
@@ -25,6 +24,7 @@ class PipelineCache {
   Connection* connection_;
   int64_t compiled_ = 0;
   LruCache<std::shared_future<Pipeline>> pipelines_{512};
+  Background compilers_;
 };
 
 }  // namespace kernelry::webgpu

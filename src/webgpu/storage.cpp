@@ -8,8 +8,9 @@
 namespace kernelry::webgpu {
 namespace {
 
-// The elements of one transfer.
+// The elements of one transfer. A read waits for the GPU, so it takes more at once.
 constexpr int64_t kChunk = int64_t{1} << 21;
+constexpr int64_t kUploadChunk = int64_t{1} << 19;
 
 // Copies move whole words, which an odd count of float16 does not fill.
 size_t word_bytes(DType stored, int64_t count) { return round_up(static_cast<int64_t>(bytes_of(stored, count)), 4); }
@@ -92,8 +93,8 @@ Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense) {
   const View source = dense ? host : in_compact_order(host);
   const int64_t count = source.shape.count();
   HostBuffer gathered;
-  for (int64_t first = 0; first < count; first += kChunk) {
-    const int64_t length = std::min(kChunk, count - first);
+  for (int64_t first = 0; first < count; first += kUploadChunk) {
+    const int64_t length = std::min(kUploadChunk, count - first);
     const size_t bytes = word_bytes(stored, length);
     const bool as_it_is = stored == host.dtype && source.is_dense() && bytes == bytes_of(stored, length);
     if (!as_it_is) {

@@ -12,7 +12,7 @@ constexpr int kMaxGathered = 256;
 
 // Bounds the memory of a caller that never waits.
 constexpr int kMaxInFlight = 8;
-constexpr uint64_t kMaxUnsubmittedBytes = uint64_t{16} << 20;
+constexpr uint64_t kMaxUnsubmittedBytes = uint64_t{4} << 20;
 
 }  // namespace
 
@@ -43,7 +43,10 @@ void Stream::copy(WGPUBuffer from, uint64_t from_offset, WGPUBuffer to, uint64_t
 
 void Stream::write(WGPUBuffer to, uint64_t offset, const void* data, size_t bytes) {
   // A write overtakes commands that are not submitted yet, and they may use this buffer.
-  if (encoder_ || unsubmitted_bytes_ >= kMaxUnsubmittedBytes) submit();
+  const bool full = unsubmitted_bytes_ >= kMaxUnsubmittedBytes;
+  if (encoder_ || full) submit();
+  // The copies of one batch are on their way while those of the next are made; earlier ones are free for reuse.
+  if (full) connection_->wait([&] { return in_flight_ <= 1; });
   api().QueueWriteBuffer(connection_->queue(), to, offset, data, bytes);
   unsubmitted_bytes_ += bytes;
   connection_->check("cannot upload");

@@ -1,5 +1,8 @@
+#include <atomic>
 #include <cmath>
+#include <thread>
 
+#include "core/background.h"
 #include "core/json.h"
 #include "core/lru_cache.h"
 #include "core/strided.h"
@@ -77,6 +80,27 @@ TEST(Json, RefusesDamage) {
   EXPECT_TRUE(fails_with("line 2", [] { parse_json("{\n,}"); }));
   EXPECT_TRUE(fails_with("given twice", [] { parse_json(R"({"a": 1, "a": 2})"); }));
   EXPECT_TRUE(fails_with("nests more than 64", [] { parse_json(std::string(100000, '[')); }));
+}
+
+TEST(Background, RunsEachJobOnceOnNoMoreThreadsThanAllowed) {
+  std::atomic<int> running{0};
+  std::atomic<int> started{0};
+  std::vector<std::shared_future<int>> crowds;
+  {
+    Background background(2);
+    for (int i = 0; i < 12; ++i) {
+      crowds.push_back(background.start([&] {
+        ++started;
+        const int crowd = ++running;
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        --running;
+        return crowd;
+      }));
+    }
+  }
+  EXPECT_EQ(started, 12);
+  for (const auto& crowd : crowds) EXPECT_LE(crowd.get(), 2);
+  EXPECT_THROW(Background(0).start([] { throw Error("late"); }).get(), Error);
 }
 
 }  // namespace
