@@ -3,11 +3,14 @@
 Each measurement has a new process, and no shader from the driver's cache.
 """
 
+import importlib.util
+import math
 import multiprocessing
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import kernelry
@@ -20,10 +23,28 @@ RUNS = 10_000
 LONGEST = 128
 
 
-def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+def _gpu_mib() -> float:
+    """What the whole card has in use, where NVIDIA's library can tell."""
+    if importlib.util.find_spec("pynvml") is None:
+        return math.nan
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        return float(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(0)).used) / 2**20
+    except pynvml.NVMLError:
+        return math.nan
+
+
+def _in_new_process(function: Callable[..., Any], *arguments: Any, watch: bool = False) -> tuple[Any, float]:
+    """The result, and with `watch` the growth of the GPU's memory at its peak. Watching slows the driver down."""
     os.environ.update(__GL_SHADER_DISK_CACHE="0", MESA_SHADER_CACHE_DISABLE="true")
+    used = [_gpu_mib()]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+        outcome = process.submit(function, *arguments)
+        while watch and wait([outcome], timeout=0.005).not_done:
+            used.append(_gpu_mib())
+        return outcome.result(), max(used) - used[0]
 
 
 def _load(ours: bool, kind: str, case: Case, exporter: str) -> tuple[float, float]:
@@ -39,8 +60,8 @@ def _vary(kind: str, exporter: str) -> str:
     session = kernelry.InferenceSession(zoo.exported("minilm", "seeded", exporter), kind)
     memory, shaders = [], []
     for run in range(RUNS):
-        # The even lengths come first, so that the odd ones are new to a warm session.
-        length = 2 * (run % (LONGEST // 2)) + (2 if run < 1000 else 1 + run // LONGEST % 2)
+        # The powers of two come first, so that all other lengths are new to a warm session.
+        length = 1 << run % LONGEST.bit_length() if run < 1000 else 1 + run % LONGEST
         session.run(None, zoo.feeds("minilm", "seeded", 1, length))
         if run + 1 in (1000, 2000, RUNS):
             memory.append(f"{status_mib('VmRSS'):.0f}")
@@ -49,17 +70,20 @@ def _vary(kind: str, exporter: str) -> str:
 
 
 def table(kind: str, exporter: str) -> str:
-    lines = [f"### Load plus first run, and the peak of the host's memory: {kind}", ""]
-    lines += [
-        "| Model | kernelry, s | ONNX Runtime, s | kernelry, MiB | ONNX Runtime, MiB |",
-        "| --- |" + " ---: |" * 4,
-    ]
+    watches = kind == "webgpu" and not math.isnan(_gpu_mib())
+    units = ["s", "host MiB", *["GPU MiB"] * watches]
+    header = [f"{name}, {unit}" for unit in units for name in ("kernelry", ort_peer.NAME)]
+    lines = [f"### Load plus first run, and the peak of memory: {kind}", ""]
+    lines += [f"| Model | {' | '.join(header)} |", "| --- |" + " ---: |" * len(header)]
     for case in CASES:
         case.path(exporter)
-        ours, peer = (_in_new_process(_load, is_ours, kind, case, exporter) for is_ours in (True, False))
-        lines.append(f"| {case.model} | {ours[0]:.2f} | {peer[0]:.2f} | {ours[1]:.0f} | {peer[1]:.0f} |")
+        load = [partial(_in_new_process, _load, ours, kind, case, exporter) for ours in (True, False)]
+        seconds, host = zip(*(each()[0] for each in load), strict=True)
+        sizes = [*host, *(each(watch=True)[1] for each in load if watches)]
+        cells = [*(f"{each:.2f}" for each in seconds), *(f"{each:.0f}" for each in sizes)]
+        lines.append(f"| {case.model} | {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 
 
 def lengths(kind: str, exporter: str) -> str:
-    return f"MiniLM on {kind} over lengths from 1 to {LONGEST}: {_in_new_process(_vary, kind, exporter)}.\n"
+    return f"MiniLM on {kind} over lengths from 1 to {LONGEST}: {_in_new_process(_vary, kind, exporter)[0]}.\n"

@@ -1,5 +1,6 @@
 // gemmTile(problem, tunables, minParts, maxParts): the one of tunables.tiles, with the number of "parts" of k, that a
 // model of the GPU expects to finish first. docs/performance.md says how the model's figures were fitted.
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -43,13 +44,13 @@ struct Tile {
 
   // The busiest compute unit runs its workgroups in waves of `resident`. In each step they share its multipliers,
   // and each wave waits once for memory.
-  double expected_time(const Problem& p, int64_t parts, int64_t units) const {
+  double expected_time(const Problem& p, int64_t rows, int64_t parts, int64_t units) const {
     const auto real = [](int64_t value) { return static_cast<double>(value); };
     const double workgroups =
-        std::ceil(real(p.batch.count() * ceil_div(p.m, m) * ceil_div(p.n, n)) * real(parts) / real(units));
+        std::ceil(real(p.batch.count() * ceil_div(rows, m) * ceil_div(p.n, n)) * real(parts) / real(units));
     const double step = workgroups * real(2 * m * n * k) / (gflops * 1e3) + std::ceil(workgroups / resident) * latency;
     const double product = real(ceil_div(ceil_div(p.k, parts), k)) * step + workgroups * real(m * n) * kPerOutputOfUnit;
-    return product + (parts > 1 ? kSecondPass + real(p.batch.count() * p.m * p.n) * real(parts) * kPerPartialSum : 0);
+    return product + (parts > 1 ? kSecondPass + real(p.batch.count() * rows * p.n) * real(parts) * kPerPartialSum : 0);
   }
 
   int64_t m;
@@ -61,29 +62,51 @@ struct Tile {
   int64_t threads = 0;
 };
 
+struct Option {
+  const Value* spec = nullptr;
+  int64_t parts = 0;
+  double time = std::numeric_limits<double>::infinity();
+};
+
+// `time` takes a number of parts.
+template <class Time>
+void keep_fastest(Option& best, const Value& spec, int64_t fewest, int64_t most, const Time& time) {
+  for (int64_t parts = fewest; parts <= most; ++parts) {
+    if (const double expected = time(parts); expected < best.time) best = {&spec, parts, expected};
+  }
+}
+
 Value gemm_tile(const jinja::Arguments& arguments) {
   const Problem problem = Problem::from_value(arguments[0]);
   const Value& tunables = arguments[1];
   const Value& device = arguments.scope->find("device");
   const int64_t forced = tunables["parts"].as_int();
-  const int64_t fewest = std::max(std::min(forced, arguments[3].as_int()), arguments[2].as_int());
+  const int64_t fewest = std::max({std::min(forced, arguments[3].as_int()), arguments[2].as_int(), int64_t{1}});
   const int64_t most = forced > 0 ? fewest : arguments[3].as_int();
   const int64_t units = compute_units(tunables, device);
   const bool aligned = is_aligned(problem);
-  Value best;
-  double least_time = std::numeric_limits<double>::infinity();
+  const bool along_k = arguments[0]["bAlong"] == "k";
+
+  // Inside a model, all lengths up to the same power of two get the same shaders, which suit two of them best.
+  const bool by_class = arguments.scope->find("anyOrder").truthy() && !problem.patches;
+  const auto top = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(problem.m)));
+  Option best;
   for (const Value& spec : tunables["tiles"].as_list()) {
-    const Tile tile(spec, arguments[0]["bAlong"] == "k");
+    const Tile tile(spec, along_k);
     if (!tile.fits(device) || (spec["aligned"].is_defined() && spec["aligned"].truthy() != aligned)) continue;
-    for (int64_t parts = std::max<int64_t>(fewest, 1); parts <= most; ++parts) {
-      const double time = tile.expected_time(problem, parts, units);
-      if (time >= least_time) continue;
-      least_time = time;
-      best = merged(spec, Dict{{"parts", parts}});
-    }
+    keep_fastest(best, spec, fewest, most, [&](int64_t parts) {
+      const auto time = [&](int64_t rows) { return tile.expected_time(problem, rows, parts, units); };
+      return by_class ? time(top) + time(top - top / 4) : time(problem.m);
+    });
   }
-  if (!best.is_defined()) fail("none of the tiles fits the device's limits");
-  return best;
+  if (best.spec == nullptr) fail("none of the tiles fits the device's limits");
+  if (by_class && best.parts > 1) {  // their number is a uniform
+    const Tile tile(*best.spec, along_k);
+    best.time = Option().time;
+    keep_fastest(best, *best.spec, std::max<int64_t>(fewest, 2), most,
+                 [&](int64_t parts) { return tile.expected_time(problem, problem.m, parts, units); });
+  }
+  return merged(*best.spec, Dict{{"parts", best.parts}});
 }
 
 const ManifestFunction kGemmTile("gemmTile", gemm_tile);

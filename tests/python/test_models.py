@@ -96,9 +96,10 @@ def test_decoding_with_the_cache_on_the_device_matches_the_whole_prompt(device):
 def test_a_new_length_compiles_no_shader(exporter):
     gpu = kernelry.Device.shared("webgpu")
     session = kernelry.InferenceSession(zoo.exported("distilbert", "tiny", exporter), gpu)
-    session.run(None, zoo.feeds("distilbert", "tiny", 2, 16))
+    for length in (16, 32):
+        session.run(None, zoo.feeds("distilbert", "tiny", 2, length))
     warm = gpu.shaders_compiled
-    for length in (9, 13, 14, 20):
+    for length in range(9, 32):
         session.run(None, zoo.feeds("distilbert", "tiny", 2, length))
     assert gpu.shaders_compiled == warm > 0
 
