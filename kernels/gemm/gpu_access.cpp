@@ -18,15 +18,18 @@ struct Access {
   int64_t width;
 };
 
-bool batch_is_aligned(const Strides& strides) {
-  return std::all_of(strides.begin() + kBatch, strides.end(), [](int64_t stride) { return stride % 4 == 0; });
+bool batch_is_aligned(const Strides& strides, int64_t width = 4) {
+  return std::all_of(strides.begin() + kBatch, strides.end(), [&](int64_t stride) { return stride % width == 0; });
 }
 
-Access access_of(const Strides& strides, size_t outer, const Shape& shape, int64_t offset) {
+Access access_of(const Strides& strides, size_t outer, const Shape& shape, int64_t offset, int64_t widest = 4) {
   const size_t along = strides[outer] != 0 && (strides[kK] == 0 || strides[outer] < strides[kK]) ? outer : kK;
   const size_t across = along == kK ? outer : kK;
-  const bool aligned = strides[along] == 1 && shape[along] % 4 == 0 && strides[across] % 4 == 0 && offset % 4 == 0;
-  return {along, aligned && batch_is_aligned(strides) ? 4 : 1};
+  for (int64_t width = widest; width >= 4 && strides[along] == 1; width /= 2) {
+    const bool aligned = shape[along] % width == 0 && strides[across] % width == 0 && offset % width == 0;
+    if (aligned && batch_is_aligned(strides, width)) return {along, width};
+  }
+  return {along, 1};
 }
 
 // Whether four neighbours along k are four channels that lie side by side.
@@ -53,9 +56,10 @@ void Pass::bind(const std::string& name, const Value& tensor, const Window& wind
 }
 
 void Pass::add_factor(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
-                      size_t outer, std::string_view size) {
+                      size_t outer, std::string_view size, int64_t widest) {
   const Window window = window_of(block.origin, block.shape, strides);
-  const auto [along, width] = access_of(strides, outer, block.shape, window.offset);
+  auto [along, width] = access_of(strides, outer, block.shape, window.offset, widest);
+  if (along == kM) width = std::min<int64_t>(width, 4);
   bind(name, tensor, window, width, strides, block);
   uniforms.insert(uniforms.end(), {{name + "_outer", strides[outer] / width}, {name + "_k", strides[kK] / width}});
   facts.emplace_back(name, Dict{{"name", name}, {"size", size}, {"alongK", along == kK}, {"width", width}});

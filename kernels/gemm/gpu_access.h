@@ -12,9 +12,10 @@ bool is_aligned(const Problem& problem);
 // What a pass binds, and what loader.wgsl.jinja needs to know of it. Each operand is given by its name in the shader,
 // its tensor in the manifest's scope, its strides, and the block of the problem's space that the pass covers.
 struct Pass {
-  // A factor, whose `outer` axis is kM or kN and has the size of the uniform `size`.
+  // A factor, whose `outer` axis is kM or kN and has the size of the uniform `size`. Its vectors have up
+  // to `widest` elements, 4 or 8.
   void add_factor(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
-                  size_t outer, std::string_view size);
+                  size_t outer, std::string_view size, int64_t widest = 4);
   // A convolution's a, which is bound whole.
   void add_patches(const Value& tensor, const Problem& problem, const Block& block);
   // The output or an addend, whose rows are as long as the uniform `size`. `vectors` allows it to be bound as such.

@@ -3,16 +3,24 @@
 
 #include "core/text.h"
 #include "gemm/gpu_access.h"
+#include "jinja/operators.h"
 #include "package/functions.h"
 
 namespace kernelry::gemm {
 namespace {
 
-// The shader adds the slices into eight.
-constexpr int64_t kMinSlices = 8;
-
 int64_t floor_power(int64_t value) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
+}
+
+// How many neighbours share a subgroup for sure. WGSL does not promise that neighbours do, so this is only for the
+// drivers that are tested.
+int64_t shuffle_width(const Value& device) {
+  if (!jinja::contains(device["features"], "subgroups") && !jinja::contains(device["features"], "wgpu-subgroups")) {
+    return 1;
+  }
+  const Value& adapter = device["adapterInfo"];
+  return adapter["vendor"] == "nvidia" ? 32 : (adapter["isFallbackAdapter"].truthy() ? 4 : 1);
 }
 
 Value matvec_tile(const jinja::Arguments& arguments) {
@@ -27,24 +35,45 @@ Value matvec_tile(const jinja::Arguments& arguments) {
     return given > 0 ? given : chosen;
   };
   const int64_t rows = floor_power(2 * p.m - 1);
+  const int64_t shuffle = shuffle_width(device);
 
-  // Along n, eight lanes read a cache line of float32, and sixteen do better if that leaves enough workgroups.
-  // Along k the slices do, and one lane gives the most workgroups.
-  const int64_t lanes = tuned("lanes", along_k ? 1 : (p.n >= 96 * units ? 16 : 8));
+  // With many rows the instructions count as well as the bytes, and loads of 16 bytes take fewer.
+  const bool packs = stored_dtype(p.dtype, device) == DType::float16 && (along_k ? p.k : p.n) % 8 == 0;
+  const int64_t width = tuned("loadWidth", packs && rows >= 4 && shuffle > 1 ? 8 : 4) >= 8 ? 8 : 4;
+  const int64_t columns = along_k ? 4 : width;
+  const int64_t depth = along_k ? width : 4;
+  const int64_t sums = rows * columns / 4;
+
+  // Along n, 32 columns are a cache line of float32, and 64 do better if that leaves enough workgroups.
+  // Along k the slices read the lines, and one lane gives the most workgroups.
+  const int64_t lanes = floor_power(tuned("lanes", along_k ? 1 : (p.n >= 96 * units ? 64 : 32) / columns));
   // Enough invocations to fill the GPU, since loads in flight are what hides the latency; but each needs some k.
   const int64_t to_fill =
-      along_k ? (rows <= 2 ? 256 : 128) : std::max<int64_t>(units * 4096 / std::max<int64_t>(p.n, 1), 32);
+      along_k ? (rows <= 2 ? 256 : 512 / width) : std::max<int64_t>(units * 1024 * columns / std::max<int64_t>(p.n, 1), 32);
+  const int64_t together = std::max<int64_t>(along_k ? shuffle : shuffle / lanes, 1);
   const int64_t storage = device["limits"]["maxComputeWorkgroupStorageSize"].as_int();
-  const int64_t allowed = std::min(max_threads(device), storage / (16 * rows)) / lanes;
-  const int64_t slices = floor_power(tuned("slices", std::min({to_fill, allowed, std::max<int64_t>(p.k / 8, 32)})));
-  if (slices < kMinSlices) fail("there must be at least {} slices", kMinSlices);
+  const int64_t allowed =
+      std::min(std::min<int64_t>(max_threads(device), 512) / lanes, storage / (16 * (sums * lanes + 1)) * together);
+  const int64_t slices =
+      floor_power(std::min(allowed, tuned("slices", std::min(to_fill, std::max<int64_t>(p.k / (2 * depth), 32)))));
+  if (slices < sums) fail("there must be at least {} slices", sums);
 
   // A second pass pays only when most of the GPU would stand idle for long.
+  const int64_t tile_n = lanes * columns;
   const int64_t parts =
-      tuned("parts", std::clamp<int64_t>(p.k * lanes / 8192, 1, std::max<int64_t>(units / (p.n / (4 * lanes) + 1), 1)));
-  const int64_t steps = p.k / parts / (4 * slices);
-  const int64_t unroll = tuned("unroll", floor_power(std::min<int64_t>(steps, rows == 8 && !along_k ? 8 : 4)));
-  return Dict{{"m", rows}, {"n", 4 * lanes}, {"k", 4 * slices}, {"unroll", unroll}, {"parts", parts}};
+      tuned("parts", std::clamp<int64_t>(p.k * tile_n / 32768, 1, std::max<int64_t>(units / (p.n / tile_n + 1), 1)));
+  const int64_t steps = p.k / parts / (depth * slices);
+  const int64_t unroll = tuned("unroll", floor_power(std::min<int64_t>(steps, rows == 8 ? 1 : (rows == 4 ? 2 : 4))));
+  return Dict{{"m", rows},
+              {"n", tile_n},
+              {"k", depth * slices},
+              {"threadN", columns},
+              {"threadK", depth},
+              {"widthA", depth},
+              {"widthB", width},
+              {"unroll", unroll},
+              {"shuffle", shuffle},
+              {"parts", parts}};
 }
 
 const ManifestFunction kGemmMatvecTile("gemmMatvecTile", matvec_tile);

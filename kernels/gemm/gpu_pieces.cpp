@@ -52,6 +52,10 @@ class Cutter {
     return value;
   }
 
+  int64_t widest(std::string_view name) const {
+    return tile_[name] == 8 && stored_dtype(p_.dtype, scope_->find("device")) == DType::float16 ? 8 : 4;
+  }
+
   bool split() const { return slabs_ * parts_ > 1; }
   static int64_t matrices(const Shape& block) { return axes_of(block, kBatch, block.rank()).count(); }
   // Rows of partial sums are padded to whole vectors.
@@ -94,8 +98,8 @@ class Cutter {
                      {"matrices", matrices(block.shape)},
                      {"part_k", round_up(ceil_div(block.shape[kK], parts_), positive("k"))}};
     if (p_.patches) pass.add_patches(input_at(*scope_, 0), p_, block);
-    if (!p_.patches) pass.add_factor("a", input_at(*scope_, 0), p_.a, block, kM, "m");
-    pass.add_factor("b", input_at(*scope_, 1), p_.b, block, kN, "n");
+    if (!p_.patches) pass.add_factor("a", input_at(*scope_, 0), p_.a, block, kM, "m", widest("widthA"));
+    pass.add_factor("b", input_at(*scope_, 1), p_.b, block, kN, "n", widest("widthB"));
     if (split()) {
       add_partials(pass, output, true);
       pass.uniforms.emplace_back("first_part", slab * parts_);

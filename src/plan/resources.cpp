@@ -45,6 +45,13 @@ Binding binding_of(const Value& operand, const Resource& resource, const Value& 
           writable};
 }
 
+std::string element_type(const Resource& resource, int64_t width) {
+  const std::string scalar(resource.source == Binding::Source::fault ? "atomic<u32>" : wgsl_scalar(resource.stored));
+  if (width == 8 && scalar == "f16") return "vec4u";
+  if (width < 1 || width > 4) fail("the width of {} is {}, but must be 1 to 4, or 8 for f16", resource.name, width);
+  return width == 1 ? scalar : formatted("vec{}<{}>", width, scalar);
+}
+
 }  // namespace
 
 int64_t Resource::bytes(int64_t elements) const {
@@ -73,11 +80,9 @@ std::string bind_operands(const Value& operands, const std::vector<Resource>& re
     check_fields(operand, {"name", "semantic", "window", "width", "write"});
     const Resource& resource = find_resource(resources, merged(operand["name"], operand["semantic"]).as_string());
     const Binding binding = binding_of(operand, resource, device);
-    const int64_t width = merged(1, operand["width"]).as_int();
-    const std::string scalar(resource.source == Binding::Source::fault ? "atomic<u32>" : wgsl_scalar(resource.stored));
     declarations += formatted("@group(0) @binding({}) var<storage, {}> {}: array<{}>;\n", dispatch.bindings.size(),
                               binding.writable ? "read_write" : "read", operand["name"].as_string(),
-                              width == 1 ? scalar : formatted("vec{}<{}>", width, scalar));
+                              element_type(resource, merged(1, operand["width"]).as_int()));
     dispatch.bindings.push_back(binding);
   }
   return declarations;

@@ -96,14 +96,22 @@ void Connection::open_adapter() {
 void Connection::open_device(bool default_limits) {
   WGPUDeviceDescriptor descriptor = WGPU_DEVICE_DESCRIPTOR_INIT;
   WGPULimits limits = WGPU_LIMITS_INIT;
-  constexpr WGPUFeatureName kFloat16 = WGPUFeatureName_ShaderF16;
+  std::vector<WGPUFeatureName> required;
   List features;
+  const auto ask_for = [&](WGPUFeatureName feature, std::string_view name) {
+    if (api().AdapterHasFeature(adapter_.get(), feature) == 0) return;
+    required.push_back(feature);
+    features.emplace_back(name);
+  };
   if (!default_limits) {
     api().AdapterGetLimits(adapter_.get(), &limits);
     descriptor.requiredLimits = &limits;
-    if (api().AdapterHasFeature(adapter_.get(), kFloat16) != 0) features.emplace_back("shader-f16");
+    ask_for(WGPUFeatureName_ShaderF16, "shader-f16");
+    // wgpu-native's differ from the standard's in that shaders must not enable them.
+    if (api().GetVersion != nullptr) ask_for(static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup), "wgpu-subgroups");
+    if (api().GetVersion == nullptr) ask_for(WGPUFeatureName_Subgroups, "subgroups");
   }
-  descriptor.requiredFeatures = &kFloat16;
+  descriptor.requiredFeatures = required.data();
   descriptor.requiredFeatureCount = features.size();
   descriptor.uncapturedErrorCallbackInfo.userdata1 = &error_;
   descriptor.uncapturedErrorCallbackInfo.callback = [](const WGPUDevice*, WGPUErrorType, WGPUStringView message,
