@@ -28,15 +28,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
-# Whatever lies in src/ and kernels/ is built in, so a new operator touches only its folder.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp kernels/*.cpp)
-file(GLOB_RECURSE package_files CONFIGURE_DEPENDS kernels/*.json kernels/*.jinja)
-add_custom_command(
-  OUTPUT embedded_files.cpp
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/kernels -DOUTPUT=embedded_files.cpp
-          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${package_files} cmake/embed.cmake
-  COMMENT "Embedding the kernel packages")
+include(cmake/sources.cmake)
 
 # What the library's own code, the command and the tests see beyond the public headers.
 add_library(kernelry_internal INTERFACE)
@@ -44,7 +36,7 @@ target_include_directories(kernelry_internal INTERFACE src kernels)
 target_include_directories(kernelry_internal SYSTEM INTERFACE
   $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
 
-add_library(kernelry SHARED ${sources} embedded_files.cpp)
+add_library(kernelry SHARED ${sources})
 add_library(kernelry::kernelry ALIAS kernelry)
 target_compile_features(kernelry PUBLIC cxx_std_20)
 target_include_directories(kernelry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
@@ -69,6 +61,10 @@ if(KERNELRY_PYTHON OR SKBUILD)
 endif()
 if(KERNELRY_TESTS)
   add_subdirectory(tests/cpp)
+  # Never built: it shows the linters how to read the WebAssembly front.
+  file(GLOB js_sources CONFIGURE_DEPENDS js/core/*.cpp)
+  add_library(kernelry_js OBJECT EXCLUDE_FROM_ALL ${js_sources})
+  target_link_libraries(kernelry_js PRIVATE kernelry kernelry_internal hwy::hwy)
   add_executable(tiny_call bench/tiny_call.cpp)
   add_executable(fma_peak bench/fma_peak.cpp)
   add_executable(custom_kernel examples/custom_kernel/main.cpp)

@@ -30,7 +30,7 @@ Bytes::Bytes(const std::string& path) : path_(path) {
     if (file_ >= 0) close(file_);
     fail("cannot read {}: {}", path, reason);
   }
-  view_ = {static_cast<const char*>(data), size};
+  view_ = {static_cast<const char*>(data), static_cast<size_t>(size)};
   stamp_ = stamp();
 }
 

@@ -6,18 +6,18 @@
 
 namespace kernelry {
 
-HostBuffer::HostBuffer(size_t bytes) : size_(bytes) {
+HostBuffer::HostBuffer(uint64_t bytes) : size_(bytes) {
   constexpr size_t kCacheLine = 64;
   constexpr size_t kHugePage = size_t{2} << 20;
-  const bool large = bytes >= 2 * kHugePage;
+  const bool large = sizeof(void*) == 8 && bytes >= 2 * kHugePage;
   const size_t alignment = large ? kHugePage : kCacheLine;
   // Aligned by hand: malloc has a fast path for small blocks and reuses large ones; aligned_alloc does neither.
   size_t space = bytes + alignment;
-  block_.reset(std::malloc(space));
+  if (bytes < SIZE_MAX - alignment) block_.reset(std::malloc(space));
   if (!block_) fail("out of memory: cannot allocate {} bytes", bytes);
   data_ = block_.get();
   std::align(alignment, bytes, data_, space);
-#ifdef MADV_HUGEPAGE
+#ifdef __linux__
   if (large) madvise(data_, bytes, MADV_HUGEPAGE);  // fewer page faults and TLB misses; only advice
 #endif
 }

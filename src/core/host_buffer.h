@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <memory>
 
@@ -11,7 +12,7 @@ class HostBuffer {
  public:
   HostBuffer() = default;
   // Throws an Error when the memory cannot be had.
-  explicit HostBuffer(size_t bytes);
+  explicit HostBuffer(uint64_t bytes);
 
   void* data() const { return data_; }
   size_t size() const { return size_; }

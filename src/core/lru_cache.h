@@ -37,6 +37,12 @@ class LruCache {
     return entries_.front().second;
   }
 
+  void erase(std::string_view key) {
+    if (find(key) == nullptr) return;
+    index_.erase(key);
+    entries_.pop_front();
+  }
+
   size_t size() const { return entries_.size(); }
 
   void clear() {

@@ -9,7 +9,7 @@ namespace kernelry {
 Tensor Recycler::take(const Layout& layout) {
   // The allocator reuses smaller blocks by itself.
   constexpr size_t kLeastBytes = 64 << 10;
-  const size_t bytes = bytes_of(layout.dtype, layout.shape.count());
+  const uint64_t bytes = bytes_of(layout.dtype, layout.shape.count());
   if (bytes < kLeastBytes) return host_tensor(layout);
   for (Block& block : blocks_) {
     if (block.bytes < bytes || block.bytes > 2 * bytes || block.storage.use_count() > 1) continue;

@@ -16,7 +16,7 @@ class Recycler {
  private:
   struct Block {
     std::shared_ptr<Storage> storage;
-    size_t bytes;
+    uint64_t bytes;
     int age;
   };
   std::vector<Block> blocks_;

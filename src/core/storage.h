@@ -23,16 +23,21 @@ class Storage {
 class HostStorage final : public Storage {
  public:
   // `constant` promises that only calls write the memory, so what kernels derive from it may be kept.
-  HostStorage(size_t bytes, bool constant) : buffer_(bytes), data_(buffer_.data()), constant_(constant) {}
+  HostStorage(uint64_t bytes, bool constant) : buffer_(bytes), data_(buffer_.data()), constant_(constant) {}
   // Memory that the caller keeps alive.
   explicit HostStorage(void* borrowed) : data_(borrowed) {}
   // A constant that lies in `source`, at any address.
   HostStorage(std::shared_ptr<const Bytes> source, std::string_view part)
       : source_(std::move(source)), part_(part), data_(const_cast<char*>(part.data())), constant_(true) {}
+  // A constant that `fetch` writes when it is first needed. Not thread-safe.
+  HostStorage(uint64_t bytes, std::function<void(void*)> fetch);
 
   void read(const Tensor& tensor, void* destination) const override;
   bool on_host() const override { return true; }
-  void* data() const { return data_; }
+  void* data() {
+    if (fetch_) fetch_now();
+    return data_;
+  }
   bool constant() const { return constant_; }
 
   // See CpuContext::packed().
@@ -47,10 +52,14 @@ class HostStorage final : public Storage {
   }
 
  private:
+  void fetch_now();
+
+  std::function<void(void*)> fetch_;
+  uint64_t bytes_to_fetch_ = 0;
   HostBuffer buffer_;
   std::shared_ptr<const Bytes> source_;
   std::string_view part_;
-  void* data_;
+  void* data_ = nullptr;
   bool constant_ = false;
   Mutex mutex_;
   std::map<std::string, HostBuffer, std::less<>> packed_;

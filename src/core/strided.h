@@ -123,6 +123,7 @@ inline void* advance(void* data, int64_t elements, DType dtype) {
   return const_cast<void*>(advance(static_cast<const void*>(data), elements, dtype));
 }
 
-inline size_t bytes_of(DType dtype, int64_t count) { return static_cast<size_t>(count) * size_of(dtype); }
+// In 64 bits even where addresses have 32.
+inline uint64_t bytes_of(DType dtype, int64_t count) { return static_cast<uint64_t>(count) * size_of(dtype); }
 
 }  // namespace kernelry

@@ -10,7 +10,7 @@ bool Tensor::on_host() const {
 }
 
 View Tensor::view() const {
-  const HostStorage* host = host_storage(*this);
+  HostStorage* host = host_storage(*this);
   if (host == nullptr) fail("the tensor is on a GPU; read() or to_vector() copies it to the host");
   return {advance(host->data(), offset_, dtype()), layout_};
 }
@@ -22,6 +22,16 @@ void Tensor::read(const MutableView& destination) const {
          name_of(destination.dtype), to_string(destination.shape), destination.is_dense() ? "" : " that is not dense");
   }
   if (shape().count() > 0) storage_->read(*this, destination.data);
+}
+
+HostStorage::HostStorage(uint64_t bytes, std::function<void(void*)> fetch)
+    : fetch_(std::move(fetch)), bytes_to_fetch_(bytes), constant_(true) {}
+
+void HostStorage::fetch_now() {
+  buffer_ = HostBuffer(bytes_to_fetch_);
+  data_ = buffer_.data();
+  fetch_(data_);
+  fetch_ = nullptr;
 }
 
 void HostStorage::read(const Tensor& tensor, void* destination) const {

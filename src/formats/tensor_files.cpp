@@ -45,7 +45,7 @@ void write_tensors(const std::string& path, const std::vector<NamedTensor>& tens
 }
 
 Tensor tensor_from_bytes(DType dtype, const Shape& shape, std::string_view bytes) {
-  const size_t needed = bytes_of(dtype, shape.count());
+  const uint64_t needed = bytes_of(dtype, shape.count());
   if (bytes.size() != needed) {
     fail("{} {} needs {} bytes of data, but there are {}", name_of(dtype), to_string(shape), needed, bytes.size());
   }
@@ -55,7 +55,7 @@ Tensor tensor_from_bytes(DType dtype, const Shape& shape, std::string_view bytes
 }
 
 std::string_view bytes_in(const Tensor& tensor) {
-  return {static_cast<const char*>(tensor.view().data), bytes_of(tensor.dtype(), tensor.shape().count())};
+  return {static_cast<const char*>(tensor.view().data), static_cast<size_t>(bytes_of(tensor.dtype(), tensor.shape().count()))};
 }
 
 }  // namespace kernelry::formats

@@ -48,7 +48,7 @@ void infer_types(Graph& graph, Node& node) {
            }
          });
   node.signature.clear();
-  append_bytes(node.signature, std::array{reinterpret_cast<intptr_t>(&package), node.opset});
+  append_bytes(node.signature, std::array<int64_t, 2>{reinterpret_cast<intptr_t>(&package), node.opset});
   append_dict(node.signature, node.attrs);
   append_bytes(node.signature, node.outputs.size());
   for (const ValueId output : node.outputs) node.signature += output != kAbsent ? '+' : '-';

@@ -6,7 +6,6 @@
 #include "core/copy.h"
 #include "core/strided.h"
 #include "formats/proto.h"
-#include "formats/tensor_proto.h"
 
 namespace kernelry::graph {
 namespace {
@@ -16,7 +15,7 @@ namespace fs = std::filesystem;
 // Smaller constants are copied, which aligns them.
 constexpr size_t kLeastInPlace = 32 << 10;
 // A sparse one is stored dense, and a few bytes must not ask for all memory.
-constexpr size_t kMaxSparseBytes = size_t{4} << 30;
+constexpr uint64_t kMaxSparseBytes = uint64_t{4} << 30;
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
@@ -32,11 +31,21 @@ uint64_t number_in(const formats::TensorProto& proto, const std::string& key, ui
   return number;
 }
 
+// The offset and the length of external data, in a file of that size.
+std::pair<uint64_t, uint64_t> range_of(formats::TensorProto& proto, uint64_t needed, uint64_t size) {
+  const uint64_t offset = number_in(proto, "offset", 0);
+  const uint64_t length = number_in(proto, "length", needed);
+  if (offset > size || length > size - offset) {
+    fail("it is {} bytes from {} of '{}', but that has only {}", length, offset, proto.reference["location"], size);
+  }
+  return {offset, length};
+}
+
 }  // namespace
 
 const std::shared_ptr<const Bytes>& Initializers::external(const std::string& location) {
   if (const auto found = external_.find(location); found != external_.end()) return found->second;
-  if (path_.empty()) fail("its data is in the file '{}', so the model must be loaded from its path", location);
+  if (path_.empty()) fail("its data is in the file '{}', so the model must be loaded from its path, or with that file", location);
   const fs::path relative = fs::path(location).lexically_normal();
   if (location.empty() || location.find('\0') != std::string::npos || relative.has_root_path() ||
       *relative.begin() == "..") {
@@ -53,31 +62,31 @@ const std::shared_ptr<const Bytes>& Initializers::external(const std::string& lo
   return external_[location] = std::make_shared<const Bytes>(file.string());
 }
 
+Tensor Initializers::tensor_of(formats::TensorProto& proto) {
+  const Layout& layout = proto.layout;
+  const uint64_t needed = bytes_of(layout.dtype, layout.shape.count());
+  if (const auto found = remote_.find(proto.reference["location"]); proto.external && found != remote_.end()) {
+    const auto range = range_of(proto, needed, found->second.size);
+    if (range.second != needed) fail("it has {} bytes, but its type and shape need {}", range.second, needed);
+    const auto fetch = [fetch = found->second.fetch, range](void* to) { fetch(range.first, range.second, to); };
+    return {std::make_shared<HostStorage>(needed, fetch), layout};
+  }
+  const std::shared_ptr<const Bytes> source = proto.external ? external(proto.reference["location"]) : model_;
+  std::string_view data = proto.data();
+  if (proto.external) {
+    const auto [offset, length] = range_of(proto, needed, source->view().size());
+    data = source->view().substr(offset, length);
+  }
+  const bool in_source = proto.external || proto.listed.empty();
+  if (!in_source || needed < kLeastInPlace || data.size() != needed) {
+    return formats::tensor_from_bytes(layout.dtype, layout.shape, data);
+  }
+  return {std::make_shared<HostStorage>(source, data), layout};
+}
+
 formats::NamedTensor Initializers::dense(std::string_view message) {
   formats::TensorProto proto(message);
-  const Layout& layout = proto.layout;
-  const size_t needed = bytes_of(layout.dtype, layout.shape.count());
-  return naming([&] { return formatted("the tensor '{}'", proto.name); },
-                [&]() -> formats::NamedTensor {
-                  const std::shared_ptr<const Bytes> source =
-                      proto.external ? external(proto.reference["location"]) : model_;
-                  std::string_view data = proto.data();
-                  if (proto.external) {
-                    const uint64_t offset = number_in(proto, "offset", 0);
-                    const uint64_t length = number_in(proto, "length", needed);
-                    const uint64_t size = source->view().size();
-                    if (offset > size || length > size - offset) {
-                      fail("it is {} bytes from {} of '{}', but that has only {}", length, offset,
-                           proto.reference["location"], size);
-                    }
-                    data = source->view().substr(offset, length);
-                  }
-                  const bool in_source = proto.external || proto.listed.empty();
-                  if (!in_source || needed < kLeastInPlace || data.size() != needed) {
-                    return {proto.name, formats::tensor_from_bytes(layout.dtype, layout.shape, data)};
-                  }
-                  return {proto.name, Tensor(std::make_shared<HostStorage>(source, data), layout)};
-                });
+  return {proto.name, naming([&] { return formatted("the tensor '{}'", proto.name); }, [&] { return tensor_of(proto); })};
 }
 
 formats::NamedTensor Initializers::sparse(std::string_view message) {
@@ -90,7 +99,7 @@ formats::NamedTensor Initializers::sparse(std::string_view message) {
   const formats::NamedTensor values = dense(parts[0]);
   const Layout layout(values.tensor.dtype(), Shape(dims));
   const auto wrong = [&](std::string_view why) { fail("the sparse tensor '{}' {}", values.name, why); };
-  const size_t bytes = bytes_of(layout.dtype, layout.shape.count());
+  const uint64_t bytes = bytes_of(layout.dtype, layout.shape.count());
   if (bytes > kMaxSparseBytes) wrong("would take more than 4 GiB");
   const int64_t count = values.tensor.shape().count();
   const Tensor given = count > 0 ? dense(parts[1]).tensor : host_tensor({DType::int64, {0}});

@@ -4,15 +4,23 @@
 #include <map>
 
 #include "formats/tensor_files.h"
+#include "formats/tensor_proto.h"
 #include "graph/graph.h"
 
 namespace kernelry::graph {
 
+// A file that is neither mapped nor in memory, and whose parts are fetched when they are needed.
+struct RemoteFile {
+  uint64_t size = 0;
+  std::function<void(uint64_t offset, size_t bytes, void* destination)> fetch;
+};
+using RemoteFiles = std::map<std::string, RemoteFile>;
+
 class Initializers {
  public:
-  // `path` is the model's, or empty if it has no file.
-  Initializers(std::shared_ptr<const Bytes> model, std::string path)
-      : model_(std::move(model)), path_(std::move(path)) {}
+  // `path` is the model's, or empty if it has no file. External data is looked for among `remote` first.
+  Initializers(std::shared_ptr<const Bytes> model, std::string path, RemoteFiles remote)
+      : model_(std::move(model)), path_(std::move(path)), remote_(std::move(remote)) {}
 
   // From a TensorProto in the model. A large one stays where it lies, which may be any address.
   formats::NamedTensor dense(std::string_view message);
@@ -22,9 +30,11 @@ class Initializers {
 
  private:
   const std::shared_ptr<const Bytes>& external(const std::string& location);
+  Tensor tensor_of(formats::TensorProto& proto);
 
   std::shared_ptr<const Bytes> model_;
   std::string path_;
+  RemoteFiles remote_;
   std::map<std::string, std::shared_ptr<const Bytes>> external_;
 };
 

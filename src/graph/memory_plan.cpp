@@ -23,7 +23,7 @@ void drop_dead_steps(Segment& segment) {
 class Slots {
  public:
   // The smallest free one that is large enough; else the largest free one, grown; else a new one.
-  size_t take(size_t bytes) {
+  size_t take(uint64_t bytes) {
     const auto misfit = [&](size_t slot) {
       return std::pair(sizes[slot] < bytes, std::max(sizes[slot], bytes) - std::min(sizes[slot], bytes));
     };
@@ -38,12 +38,12 @@ class Slots {
     return slot;
   }
 
-  std::vector<size_t> sizes;
+  std::vector<uint64_t> sizes;
   std::vector<size_t> free;
 };
 
 // Segments share one workspace, whose slots grow to the largest that any needs. Sorted, like meets like.
-void sort_slots(Segment& segment, const std::vector<size_t>& sizes, const std::vector<Buffer*>& placed) {
+void sort_slots(Segment& segment, const std::vector<uint64_t>& sizes, const std::vector<Buffer*>& placed) {
   std::vector<size_t> order(sizes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](size_t slot) { return sizes[slot]; });

@@ -5,7 +5,6 @@
 
 #include "core/copy.h"
 #include "core/json.h"
-#include "graph/initializers.h"
 #include "graph/onnx_proto.h"
 #include "package/bind.h"
 #include "package/registry.h"
@@ -44,8 +43,8 @@ struct Frame {
 
 class Importer {
  public:
-  Importer(const std::shared_ptr<const Bytes>& bytes, const std::string& path)
-      : model_(bytes->view()), initializers_(bytes, path) {}
+  Importer(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote)
+      : model_(bytes->view()), initializers_(bytes, path, remote) {}
 
   Graph import() && {
     check_operators(model_);
@@ -195,8 +194,8 @@ class Importer {
 
 }  // namespace
 
-Graph import_onnx(const std::shared_ptr<const Bytes>& bytes, const std::string& path) {
-  return Importer(bytes, path).import();
+Graph import_onnx(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote) {
+  return Importer(bytes, path, remote).import();
 }
 
 }  // namespace kernelry::graph

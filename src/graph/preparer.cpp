@@ -22,7 +22,10 @@ std::shared_ptr<const Prepared> Preparer::prepare(const Node& node, std::vector<
     if (input) append_layout(key_, input->layout, input->constant ? 'c' : 'v');
     append_value(key_, input ? input->values : Value(nullptr));
   }
-  if (const auto* found = cache_.find(key_)) return *found;
+  if (const auto* found = cache_.find(key_)) {
+    if (!(*found)->executable || !(*found)->executable->outdated()) return *found;
+    cache_.erase(key_);
+  }
   try {
     return cache_.insert(key_, std::make_shared<const Prepared>(make(node, std::move(inputs), outputs)));
   } catch (const Error& error) {

@@ -14,11 +14,11 @@ class Program {
   const Graph& graph() const { return graph_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
-  // `feeds` are checked, one for each input; `wanted` counts outputs. With `resident` the results stay on a GPU.
-  std::vector<Tensor> run(const std::vector<Tensor>& feeds, const std::vector<size_t>& wanted, bool resident,
-                          const StepHook& hook);
+  const Device& device() const { return device_; }
+  const std::vector<Stage>& stages() const { return stages_; }
+  Backend& backend_for(const Stage& stage) { return preparer_for(stage).backend(); }
+  std::shared_ptr<const Segment> segment_for(size_t stage, const std::vector<Tensor>& inputs);
 
- private:
   // The scratch memory of one run, on each device.
   struct Workspaces {
     Workspaces(Backend& of_cpu, Backend& of_device) : cpu(of_cpu, memory), device(of_device, memory) {}
@@ -26,11 +26,12 @@ class Program {
     Workspace cpu;
     Workspace device;
   };
-  class Run;
+  std::unique_ptr<Workspaces> take_workspaces();
+  void give_back(std::unique_ptr<Workspaces> workspaces);
 
+ private:
   Graph prepared(Graph graph, const SessionOptions& options);
   Preparer& preparer_for(const Stage& stage) { return stage.place == Place::cpu || !gpu_ ? cpu_ : *gpu_; }
-  std::shared_ptr<const Segment> segment_for(size_t stage, const std::vector<Tensor>& inputs);
 
   Device device_;
   Preparer cpu_;

@@ -32,7 +32,7 @@ struct Segment {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   std::vector<Slice> outputs;      // of the stage: each a whole result, or a constant on the host
-  std::vector<size_t> slot_bytes;  // of the workspace, falling
+  std::vector<uint64_t> slot_bytes;  // of the workspace, falling
   std::vector<size_t> faulting;    // the steps that may note a fault
 };
 

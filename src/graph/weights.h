@@ -20,7 +20,7 @@ class Weights {
   std::vector<bool> host_needs_;
   std::map<ValueId, Tensor> uploaded_;
   // Whole blocks of memory by where they were, so that tied weights, one a transpose of the other, share one.
-  std::map<std::pair<const void*, size_t>, std::pair<std::weak_ptr<Storage>, Tensor>> blocks_;
+  std::map<std::pair<const void*, uint64_t>, std::pair<std::weak_ptr<Storage>, Tensor>> blocks_;
 };
 
 }  // namespace kernelry::graph

@@ -86,18 +86,20 @@ void Workspace::run_step(const Step& step, const std::vector<Tensor>& buffers, c
   step.prepared->executable->run(inputs_, outputs_, fault_words);
 }
 
-std::vector<Tensor> Workspace::finish(const Segment& segment, std::vector<Tensor> tensors) {
-  if (segment.faulting.empty()) return tensors.empty() ? tensors : backend_->download(tensors, *memory_);
+std::vector<Tensor> Workspace::finish(const std::shared_ptr<const Segment>& segment, std::vector<Tensor> tensors) {
+  if (segment->faulting.empty()) return tensors.empty() ? tensors : backend_->download(tensors, *memory_);
   tensors.push_back(fault_words_);
   tensors = backend_->download(tensors, *memory_);
-  const auto* words = static_cast<const uint32_t*>(tensors.back().view().data);
-  for (const size_t index : segment.faulting) {
-    const Step& step = segment.steps[index];
-    const std::string fault = fault_in(words, step.prepared->executable->fault());
-    if (!fault.empty()) fail("{}: {}", step.node->label(), fault);
-    words += kFaultWords;
-  }
-  words_are_zero_ = true;
+  backend_->after_downloads([this, segment, noted = tensors.back()] {
+    const auto* words = static_cast<const uint32_t*>(noted.view().data);
+    for (const size_t index : segment->faulting) {
+      const Step& step = segment->steps[index];
+      const std::string fault = fault_in(words, step.prepared->executable->fault());
+      if (!fault.empty()) fail("{}: {}", step.node->label(), fault);
+      words += kFaultWords;
+    }
+    words_are_zero_ = true;
+  });
   tensors.pop_back();
   return tensors;
 }

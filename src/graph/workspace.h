@@ -1,4 +1,4 @@
-// Runs segments on a native device. It holds the scratch memory of one run at a time, and keeps it for the next.
+// Runs segments on a device. It holds the scratch memory of one run at a time, and keeps it for the next.
 #pragma once
 
 #include <functional>
@@ -19,8 +19,8 @@ class Workspace {
   // It does not wait for the device. The inputs are the stage's, on the device unless the plan has read them.
   std::vector<Tensor> run(const Segment& segment, const std::vector<Tensor>& inputs, const StepHook& hook);
 
-  // Waits, and gives dense copies on the host. Throws the fault that a step of the segment has noted.
-  std::vector<Tensor> finish(const Segment& segment, std::vector<Tensor> tensors);
+  // Downloads the tensors. When they arrive, throws the fault that a step of the segment has noted.
+  std::vector<Tensor> finish(const std::shared_ptr<const Segment>& segment, std::vector<Tensor> tensors);
 
  private:
   void make_room(const Segment& segment);

@@ -1,8 +1,7 @@
 #include "harness/bencher.h"
 
-#include <deque>
-
 #include "core/clock.h"
+#include "core/json.h"
 #include "core/strided.h"
 #include "jinja/evaluate.h"
 #include "package/functions.h"
@@ -14,43 +13,56 @@ namespace {
 constexpr double kRotatedBytes = 256 << 20;
 constexpr double kLargeBytes = 16 << 20;
 
+double bytes_in(const Tensor& tensor) { return static_cast<double>(bytes_of(tensor.dtype(), tensor.shape().count())); }
+
 }  // namespace
 
-Measurement measure(const Kernel& kernel, const Case& one, const std::string& variant, double seconds) {
-  CaseCall call(one);
-  call.options.variant = variant;
-  Measurement result;
+Benchmark::Benchmark(Kernel kernel, Case one, const std::string& variant)
+    : kernel_(std::move(kernel)), case_(std::move(one)), call_(case_) {
+  call_.options.variant = variant;
+  double bytes = 0;
+  for (const Guarded& input : call_.inputs) bytes += bytes_in(input.tensor);
+  sets_.assign(bytes < kLargeBytes ? 1 : static_cast<size_t>(kRotatedBytes / bytes) + 1, call_.arguments);
+  for (std::vector<Argument>& arguments : sets_) {
+    for (size_t i = 0; i < call_.inputs.size(); ++i) {
+      if (needs_values(kernel_.package(), arguments[i].key)) continue;
+      arguments[i].value = kernel_.device().tensor(call_.inputs[i].tensor.view());
+    }
+  }
+}
+
+Measurement Benchmark::warm_up() {
+  call_.options.outputs.clear();
+  const Results outputs = kernel_(sets_[0], call_.options);
+  Measurement result{explanation()["variant"].as_string()};
   Dict shapes;
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const Tensor& input = call.inputs[i].tensor;
-    result.bytes += static_cast<double>(bytes_of(input.dtype(), input.shape().count()));
-    shapes.emplace_back(call.arguments[i].key, input.shape());
-  }
-  std::vector<std::vector<Argument>> sets(
-      result.bytes < kLargeBytes ? 1 : static_cast<size_t>(kRotatedBytes / result.bytes) + 1, call.arguments);
-  for (std::vector<Argument>& arguments : sets) {
-    for (size_t i = 0; i < call.inputs.size(); ++i)
-      arguments[i].value = kernel.device().tensor(call.inputs[i].tensor.view());
-    kernel(arguments, call.options);  // compiles and packs
-  }
-  result.variant = kernel.explain(sets[0], call.options)["variant"].as_string();
-  const Results outputs = kernel(sets[0], call.options);
-  std::deque<std::string> keys;
+  const auto count = [&](std::string_view key, const Tensor& tensor) {
+    result.bytes += bytes_in(tensor);
+    shapes.emplace_back(key, tensor.shape());
+  };
+  for (size_t i = 0; i < call_.inputs.size(); ++i) count(call_.arguments[i].key, call_.inputs[i].tensor);
   for (size_t i = 0; i < outputs.tensors().size(); ++i) {
     const Tensor& output = outputs.tensors()[i];
     if (!output.storage()) continue;
-    call.options.outputs.push_back({keys.emplace_back(outputs.key(i)), output});
-    result.bytes += static_cast<double>(bytes_of(output.dtype(), output.shape().count()));
-    shapes.emplace_back(keys.back(), output.shape());
+    call_.options.outputs.push_back({output_keys_.emplace_back(outputs.key(i)), output});
+    count(output_keys_.back(), output);
   }
-  result.flops = jinja::evaluate_json(one.spec["flops"].is_defined() ? one.spec["flops"] : 0,
-                                      jinja::Scope(&function_scope(), {{"shapes", shapes}}))
-                     .as_real();
+  const jinja::Scope scope(&function_scope(), {{"shapes", shapes}});
+  result.flops = jinja::evaluate_json(merged(0, case_.spec["flops"]), scope).as_real();
+  call(std::ssize(sets_));
+  return result;
+}
 
-  size_t next = 0;
+void Benchmark::call(int64_t times) {
+  for (int64_t i = 0; i < times; ++i) kernel_(sets_[next_++ % sets_.size()], call_.options);
+}
+
+Measurement measure(const Kernel& kernel, const Case& one, const std::string& variant, double seconds) {
+  Benchmark benchmark(kernel, one, variant);
+  Measurement result = benchmark.warm_up();
   const auto time_calls = [&](int64_t calls) {
     const double start = now();
-    for (int64_t i = 0; i < calls; ++i) kernel(sets[next++ % sets.size()], call.options);
+    benchmark.call(calls);
     kernel.device().synchronize();
     return now() - start;
   };

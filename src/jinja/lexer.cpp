@@ -2,6 +2,7 @@
 
 #include <cctype>
 #include <charconv>
+#include <sstream>
 
 #include "core/text.h"
 
@@ -17,22 +18,36 @@ Token read_name(std::string_view rest) {
   return {Token::Kind::name, std::string(rest.substr(0, length)), {}};
 }
 
+// By a stream, because libc++ has std::from_chars for doubles only from version 20.
+Token read_real(std::string_view rest) {
+  const auto past_digits = [&](size_t from) { return std::min(rest.find_first_not_of("0123456789", from), rest.size()); };
+  size_t end = past_digits(0);
+  if (rest.substr(end).starts_with('.')) end = past_digits(end + 1);
+  if (end + 1 < rest.size() && (rest[end] == 'e' || rest[end] == 'E')) {
+    const size_t exponent = end + (rest[end + 1] == '-' || rest[end + 1] == '+' ? 2 : 1);
+    if (past_digits(exponent) > exponent) end = past_digits(exponent);
+  }
+  const std::string text(rest.substr(0, end));
+  std::istringstream stream(text);
+  stream.imbue(std::locale::classic());
+  double real = 0;
+  if (!(stream >> real)) fail("the number {} is out of range", text);
+  return {Token::Kind::literal, text, real};
+}
+
 Token read_number(std::string_view rest) {
   const char* first = rest.data();
   const char* last = first + rest.size();
   const bool hexadecimal = rest.starts_with("0x");
   int64_t integer = 0;
-  auto read = std::from_chars(first + (hexadecimal ? 2 : 0), last, integer, hexadecimal ? 16 : 10);
-  Value value = integer;
+  const auto read = std::from_chars(first + (hexadecimal ? 2 : 0), last, integer, hexadecimal ? 16 : 10);
   const std::string_view after(read.ptr, last);
   const bool fraction = after.size() > 1 && after[0] == '.' && is_digit(after[1]);
   if (!hexadecimal && (fraction || after.starts_with('e') || after.starts_with('E'))) {
-    double real = 0;
-    read = std::from_chars(first, last, real);
-    value = real;
+    return read_real(rest);
   }
   if (read.ec != std::errc()) fail("the number {} is out of range", read_name(rest).text);
-  return {Token::Kind::literal, std::string(first, read.ptr), value};
+  return {Token::Kind::literal, std::string(first, read.ptr), integer};
 }
 
 Token read_string(std::string_view rest) {

@@ -145,8 +145,9 @@ class TemplateParser {
         {"include", Kind::include, &TemplateParser::operand},
         {"from", Kind::import, &TemplateParser::import},
     }};
-    const auto* rule = std::ranges::find(kRules, word, &Rule::word);
-    if (rule == kRules.end()) fail("unexpected tag '{}'", word);
+    const Rule* const end = kRules.data() + kRules.size();
+    const Rule* rule = std::ranges::find(kRules.data(), end, word, &Rule::word);
+    if (rule == end) fail("unexpected tag '{}'", word);
     Statement parsed{rule->kind, line_, {}, {}, {}};
     (this->*rule->parse)(parsed);
     tag_.expect_end();

@@ -52,6 +52,12 @@ std::optional<size_t> port_of_attribute(const Package& package, std::string_view
 // name is `generic` ("x" for inputs, "y" for outputs).
 std::optional<size_t> find_port(const std::vector<Port>& ports, std::string_view name, std::string_view generic);
 
+// Whether the input of that name is needed on the host, because shapes depend on it.
+inline bool needs_values(const Package& package, std::string_view name) {
+  const std::optional<size_t> port = find_port(package.inputs, name, "x");
+  return port && use_of(package, *port) == Port::Use::values;
+}
+
 // Throws for a name that is none of the package's outputs.
 size_t output_index(const Package& package, std::string_view name);
 

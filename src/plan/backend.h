@@ -8,6 +8,10 @@
 
 namespace kernelry {
 
+// Thrown, before anything has changed, where a back end that cannot wait would have to. The front lets the device
+// catch up, and tries again.
+struct MustWait {};
+
 // A request and its variant, ready to run any number of times, from any thread.
 class Executable {
  public:
@@ -24,6 +28,8 @@ class Executable {
   virtual std::string_view fault() const { return {}; }
   // Shaders compile in the background; this waits for them, as run() does.
   virtual void wait_until_ready() const {}
+  // Whether the device has since lost a feature that this needs, so that the request must be prepared again.
+  virtual bool outdated() const { return false; }
 };
 
 class Backend {
@@ -37,6 +43,13 @@ class Backend {
   // Dense tensors on the host, after one wait for all. Those that are such already are not copied.
   virtual std::vector<Tensor> download(std::span<const Tensor> tensors, Recycler& memory) = 0;
   virtual void synchronize() = 0;
+
+  // In a browser it cannot. Downloads, and the faults of calls, then arrive in take_downloads(), which is to be
+  // called after the front has waited in its own way. A call's results stay on the device.
+  virtual bool can_wait() const { return true; }
+  virtual void take_downloads() {}
+  virtual void after_downloads(const std::function<void()>& then) { then(); }
+
   // Frees the memory that is kept for reuse.
   virtual void trim() {}
   virtual int64_t shaders_compiled() const { return 0; }

@@ -87,7 +87,9 @@ std::string unmet_requirement(const Variant& variant, const Value& device) {
   if (device["kind"] != variant.backend) return "is for " + variant.backend;
   const Value& needs = variant.spec["requires"];
   for (const Value& feature : needs["features"].items()) {
-    if (!jinja::contains(device["features"], feature)) return "needs the feature " + feature.as_string();
+    if (jinja::contains(device["features"], feature)) continue;
+    const Value& why = device["withdrawnFeatures"][feature.as_string()];
+    return "needs the feature " + feature.as_string() + (why.is_defined() ? ", with which " + why.as_string() : "");
   }
   for (const auto& [limit, least] : needs["limits"].members()) {
     const Value& have = device["limits"][limit];

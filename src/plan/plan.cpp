@@ -65,6 +65,7 @@ class Planner {
     }
     for (const Value& intermediate : variant.spec["intermediates"].items()) add_intermediate(intermediate);
     for (const Value& pass : variant.spec["passes"].items()) add_pass(pass, scope_);
+    plan_.features = variant.spec["requires"]["features"].items();
     plan_.trusted = package_->files->embedded();
     return std::move(plan_);
   }

@@ -30,6 +30,7 @@ struct Plan {
   std::vector<uint64_t> intermediate_bytes;
   std::vector<bool> dense_inputs;  // by port: those that must be made dense; the others are bound as they lie
   std::string fault;               // the message of a fault that the shaders may note
+  List features;                   // that the variant requires
   bool trusted = false;            // only built-in shaders may run without bounds checks
 };
 

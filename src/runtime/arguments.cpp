@@ -21,11 +21,6 @@ Operand operand_of(const Argument& argument, const Backend& backend) {
   return {backend.layout_for(host_view(argument)), tensor != nullptr && is_constant(*tensor)};
 }
 
-bool needs_values(const Package& package, std::string_view key) {
-  const std::optional<size_t> port = find_port(package.inputs, key, "x");
-  return port && use_of(package, *port) == Port::Use::values;
-}
-
 [[noreturn]] void unknown_argument(const Package& package, std::string_view name) {
   if (package.manifest["attributes"][name].is_defined()) fail("{} is an attribute, so it belongs in attrs", name);
   std::vector<std::string> keys;

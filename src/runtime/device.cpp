@@ -32,7 +32,7 @@ Device::Device(std::string_view kind, const DeviceOptions& options) {
   if (kind == "cpu") {
     backend_ = cpu::open_backend(options);
   } else if (kind == "webgpu") {
-    backend_ = webgpu::open_backend(options);
+    backend_ = webgpu::make_backend(webgpu::open_driver(options));
   } else if (kind == "auto") {
     *this = best_device([&](std::string_view chosen) { return Device(chosen, options); });
   } else {

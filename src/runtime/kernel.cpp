@@ -36,7 +36,8 @@ struct Kernel::State {
     write_call_key(key, *package, arguments, options);
     {
       const std::scoped_lock lock(mutex);
-      if (const auto* found = cache.find(key)) return *found;
+      if (const auto* found = cache.find(key); found != nullptr && !(*found)->executable->outdated()) return *found;
+      cache.erase(key);
     }
     const std::string own_key = key;  // a kernel's factory may itself call a kernel
     MatchedCall matched = match_arguments(*package, arguments, options, device.backend());
@@ -73,6 +74,13 @@ Results Kernel::operator()(std::span<const Argument> arguments, const CallOption
       if (!prepared->wanted[i]) results[i] = Tensor();
     }
     return Results(state_->package, std::move(results));
+  });
+}
+
+void Kernel::compile(std::span<const Argument> arguments, const CallOptions& options) const {
+  as_operator(package(), [&] {
+    check_tensors(arguments, device().backend());
+    state_->prepared_for(arguments, options)->executable->wait_until_ready();
   });
 }
 

@@ -14,9 +14,9 @@ void delete_unless_forked(const Gpu* gpu) {
 
 class GpuBackend final : public Backend {
  public:
-  explicit GpuBackend(bool default_limits) : gpu_(new Gpu(default_limits), delete_unless_forked) {}
+  explicit GpuBackend(std::unique_ptr<Driver> driver) : gpu_(new Gpu(std::move(driver)), delete_unless_forked) {}
 
-  const Value& info() const override { return gpu_->connection.info(); }
+  const Value& info() const override { return gpu_->info(); }
   Tensor upload(const View& host) override { return webgpu::upload(gpu_, host, false); }
   Layout layout_for(const Layout& host) const override { return compact_layout(host); }
 
@@ -25,18 +25,22 @@ class GpuBackend final : public Backend {
   std::vector<Tensor> download(std::span<const Tensor> tensors, Recycler& memory) override {
     std::vector<Tensor> copies;
     std::vector<Tensor> together;
-    std::vector<void*> destinations;
+    std::vector<Tensor> destinations;
     for (const Tensor& tensor : tensors) {
       const bool dense = tensor.layout().is_dense();
       copies.push_back(tensor.on_host() && dense ? tensor : memory.take({tensor.dtype(), tensor.shape()}));
       if (!dense) tensor.read(writable(copies.back()));
       if (!dense || tensor.on_host()) continue;
       together.push_back(tensor);
-      destinations.push_back(writable(copies.back()).data);
+      destinations.push_back(copies.back());
     }
     read_dense(*gpu_, together, destinations);
     return copies;
   }
+
+  bool can_wait() const override { return gpu_->driver->can_wait(); }
+  void take_downloads() override { gpu_->driver->take_reads(); }
+  void after_downloads(const std::function<void()>& then) override { gpu_->driver->after_reads(then); }
 
   void trim() override {
     const auto lock = gpu_->lock();
@@ -45,7 +49,7 @@ class GpuBackend final : public Backend {
 
   int64_t shaders_compiled() const override {
     const auto lock = gpu_->lock();
-    return gpu_->pipelines.compiled();
+    return gpu_->shaders_compiled;
   }
 
   size_t stored_size(DType dtype) const override { return size_of(stored_dtype(dtype, info())); }
@@ -58,7 +62,7 @@ class GpuBackend final : public Backend {
 
   void synchronize() override {
     const auto lock = gpu_->lock();
-    gpu_->stream.finish();
+    gpu_->driver->finish();
   }
 
   bool reaches(const Tensor& tensor) const override {
@@ -69,14 +73,20 @@ class GpuBackend final : public Backend {
     return make_executable(gpu_, make_plan(request, choice), request.outputs);
   }
 
+  const std::shared_ptr<Gpu>& gpu() const { return gpu_; }
+
  private:
   std::shared_ptr<Gpu> gpu_;
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> open_backend(const DeviceOptions& options) {
-  return std::make_shared<GpuBackend>(options.limits == "default");
+std::shared_ptr<Backend> make_backend(std::unique_ptr<Driver> driver) {
+  return std::make_shared<GpuBackend>(std::move(driver));
+}
+
+Tensor adopt(Backend& backend, Buffer buffer, const Layout& dense) {
+  return {std::make_shared<GpuStorage>(static_cast<GpuBackend&>(backend).gpu(), std::move(buffer)), dense};
 }
 
 }  // namespace kernelry::webgpu

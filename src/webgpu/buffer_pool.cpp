@@ -9,7 +9,6 @@ namespace {
 
 constexpr uint64_t kMaxIdleBytes = uint64_t{512} << 20;
 constexpr size_t kMaxIdleBuffers = 256;
-constexpr WGPUBufferUsage kUsage = WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
 
 // Eight sizes to a doubling: similar sizes share buffers, and at most an eighth is wasted.
 uint64_t size_class(uint64_t bytes) {
@@ -19,19 +18,10 @@ uint64_t size_class(uint64_t bytes) {
 
 }  // namespace
 
-Buffer create_buffer(Connection& connection, uint64_t bytes, WGPUBufferUsage usage) {
-  WGPUBufferDescriptor descriptor = WGPU_BUFFER_DESCRIPTOR_INIT;
-  descriptor.size = bytes;
-  descriptor.usage = usage;
-  Buffer buffer{Owned<WGPUBuffer>(api().DeviceCreateBuffer(connection.device(), &descriptor)), bytes};
-  connection.check(formatted("cannot allocate {} bytes on the GPU", bytes));
-  return buffer;
-}
-
-BufferPool::BufferPool(Connection& connection, std::function<void()> on_free)
-    : connection_(&connection),
+BufferPool::BufferPool(Driver& driver, std::function<void()> on_free)
+    : driver_(&driver),
       on_free_(std::move(on_free)),
-      max_buffer_bytes_(connection.info()["limits"]["maxBufferSize"].as_int()) {}
+      max_buffer_bytes_(driver.info()["limits"]["maxBufferSize"].as_int()) {}
 
 Buffer BufferPool::take(uint64_t bytes) {
   if (bytes > max_buffer_bytes_) {
@@ -45,10 +35,10 @@ Buffer BufferPool::take(uint64_t bytes) {
     return buffer;
   }
   try {
-    return create_buffer(*connection_, size, kUsage);
+    return driver_->create_buffer(size, Driver::Usage::storage);
   } catch (const Error&) {
     trim(0);
-    return create_buffer(*connection_, size, kUsage);
+    return driver_->create_buffer(size, Driver::Usage::storage);
   }
 }
 

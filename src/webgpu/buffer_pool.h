@@ -3,23 +3,15 @@
 
 #include <deque>
 
-#include "webgpu/connection.h"
+#include "webgpu/driver.h"
 
 namespace kernelry::webgpu {
-
-struct Buffer {
-  Owned<WGPUBuffer> handle;
-  uint64_t bytes = 0;
-};
-
-// Throws when the device is out of memory.
-Buffer create_buffer(Connection& connection, uint64_t bytes, WGPUBufferUsage usage);
 
 // A buffer may be given back while commands that use it are pending: the queue runs in order.
 class BufferPool {
  public:
   // `on_free` is called before buffers are freed, to drop whatever else holds them.
-  BufferPool(Connection& connection, std::function<void()> on_free);
+  BufferPool(Driver& driver, std::function<void()> on_free);
 
   Buffer take(uint64_t bytes);
   void give_back(Buffer buffer);
@@ -27,7 +19,7 @@ class BufferPool {
   void trim(uint64_t bytes);
 
  private:
-  Connection* connection_;
+  Driver* driver_;
   std::function<void()> on_free_;
   uint64_t max_buffer_bytes_;
   std::deque<Buffer> idle_;  // most recent first

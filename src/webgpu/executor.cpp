@@ -1,5 +1,6 @@
 #include "webgpu/executor.h"
 
+#include "jinja/operators.h"
 #include "webgpu/storage.h"
 
 namespace kernelry::webgpu {
@@ -26,17 +27,28 @@ struct Tensors {
   }
 };
 
+// Each text is compiled once.
+std::shared_ptr<const Object> pipeline_for(Gpu& gpu, const Dispatch& dispatch, const Plan& plan) {
+  std::string key = dispatch.wgsl;
+  append_bytes(key, plan.trusted);
+  append_bytes(key, dispatch.uniforms.empty());
+  for (const Binding& binding : dispatch.bindings) append_bytes(key, binding.writable);
+  if (const auto* found = gpu.pipelines.find(key)) return *found;
+  ++gpu.shaders_compiled;
+  return gpu.pipelines.insert(key, gpu.driver->compile(dispatch, plan));
+}
+
 class GpuExecutable final : public Executable {
  public:
   GpuExecutable(const std::shared_ptr<Gpu>& gpu, Plan plan, std::vector<Layout> outputs)
       : gpu_(gpu), plan_(std::move(plan)), outputs_(std::move(outputs)) {
     const auto lock = gpu_->lock();
     for (Dispatch& dispatch : plan_.dispatches) {
-      Step step{gpu_->steps_made++, gpu_->pipelines.get(dispatch, plan_.trusted), {}};
+      Step step{gpu_->steps_made++, pipeline_for(*gpu_, dispatch, plan_), {}};
       dispatch.wgsl = std::string();  // the pipeline cache has the text
       if (const size_t bytes = dispatch.uniforms.size() * sizeof(uint32_t); bytes > 0) {
-        step.uniforms = create_buffer(gpu_->connection, bytes, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
-        gpu_->stream.write(step.uniforms.handle.get(), 0, dispatch.uniforms.data(), bytes);
+        step.uniforms = gpu_->driver->create_buffer(bytes, Driver::Usage::uniform);
+        gpu_->driver->write({step.uniforms.handle.get(), 0, bytes}, dispatch.uniforms.data());
       }
       steps_.push_back(std::move(step));
     }
@@ -45,8 +57,9 @@ class GpuExecutable final : public Executable {
   std::vector<Tensor> run(std::span<const Argument* const> inputs, std::span<const Destination* const> destinations,
                           const Tensor* fault_words) const override {
     const auto lock = gpu_->lock();
+    wait_until_ready();
     Tensors tensors;
-    bool stays = false;
+    bool stays = !gpu_->driver->can_wait();
     for (const Argument* input : inputs) {
       stays = stays || (input != nullptr && resident(input->value) != nullptr);
       tensors.inputs.push_back(
@@ -60,7 +73,8 @@ class GpuExecutable final : public Executable {
       stays = stays || there != nullptr;
       // WebGPU forbids a dispatch to read and write one buffer.
       const bool direct =
-          there != nullptr && std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) == 0;
+          there != nullptr && is_padded(*there) &&
+          std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) + std::ranges::count(tensors.outputs, there->storage(), &Tensor::storage) == 0;
       tensors.outputs.push_back(direct ? *there : allocate(gpu_, outputs_[i]));
     }
     for (const uint64_t bytes : plan_.intermediate_bytes) {
@@ -68,13 +82,9 @@ class GpuExecutable final : public Executable {
       tensors.intermediates.push_back(allocate(gpu_, Layout(DType::float32, {words})));
     }
     for (size_t i = 0; i < steps_.size(); ++i) {
-      gpu_->stream.dispatch(steps_[i].pipeline.get().handle.get(), bind_group(i, tensors),
-                            plan_.dispatches[i].workgroups);
+      gpu_->driver->dispatch(*steps_[i].pipeline, bind_group(i, tensors), plan_.dispatches[i].workgroups);
     }
-    if (checks_fault) {
-      const std::string fault = fault_in(tensors.fault_words.to_vector<uint32_t>().data(), plan_.fault);
-      if (!fault.empty()) fail("{}", fault);
-    }
+    if (checks_fault) check_fault(tensors.fault_words);
     for (size_t i = 0; i < outputs_.size(); ++i)
       tensors.outputs[i] = deliver(tensors.outputs[i], destinations[i], stays);
     return std::move(tensors.outputs);
@@ -84,7 +94,12 @@ class GpuExecutable final : public Executable {
 
   void wait_until_ready() const override {
     const auto lock = gpu_->lock();
-    for (const Step& step : steps_) step.pipeline.wait();
+    for (const Step& step : steps_) gpu_->driver->wait_for(*step.pipeline);
+  }
+
+  bool outdated() const override {
+    const auto present = [&](const Value& feature) { return jinja::contains(gpu_->info()["features"], feature); };
+    return !std::ranges::all_of(plan_.features, present);
   }
 
  private:
@@ -92,13 +107,27 @@ class GpuExecutable final : public Executable {
 
   struct Step {
     uint64_t id;
-    std::shared_future<Pipeline> pipeline;
+    std::shared_ptr<const Object> pipeline;
     Buffer uniforms;
   };
+
+  void check_fault(const Tensor& words) const {
+    const Tensor noted = host_tensor(words.layout());
+    read_dense(*gpu_, {&words, 1}, {&noted, 1});
+    gpu_->driver->after_reads([noted, message = plan_.fault] {
+      const std::string fault = fault_in(static_cast<const uint32_t*>(noted.view().data), message);
+      if (!fault.empty()) fail("{}", fault);
+    });
+  }
 
   Tensor on_gpu(const Argument& input, bool wants_dense) const {
     const Tensor* there = resident(input.value);
     if (there == nullptr) return upload(gpu_, host_view(input), wants_dense);
+    if (!is_padded(*there)) {
+      Tensor padded = allocate(gpu_, there->layout());
+      gpu_->driver->copy(placement_of(*there), placement_of(padded));
+      return padded;
+    }
     if (!wants_dense || there->layout().is_dense()) return *there;
     // Slow, but rare: sessions make such inputs dense on the device, and results are dense.
     const Tensor dense = host_tensor({there->dtype(), there->shape()});
@@ -106,29 +135,19 @@ class GpuExecutable final : public Executable {
     return upload(gpu_, dense.view(), true);
   }
 
-  WGPUBindGroup bind_group(size_t index, const Tensors& tensors) const {
+  const Object& bind_group(size_t index, const Tensors& tensors) const {
     const Step& step = steps_[index];
     std::string key;
     append_bytes(key, step.id);
-    std::vector<WGPUBindGroupEntry> entries;
-    const auto add = [&](WGPUBuffer buffer, uint64_t offset, uint64_t bytes) {
-      entries.push_back({nullptr, static_cast<uint32_t>(entries.size()), buffer, offset, bytes, nullptr, nullptr});
-      append_bytes(key, std::array<uint64_t, 2>{reinterpret_cast<uintptr_t>(buffer), offset});
-    };
+    std::vector<Placement> entries;
     for (const Binding& binding : plan_.dispatches[index].bindings) {
-      const Placement placement = placement_of(tensors[binding]);
-      add(placement.buffer, placement.offset + binding.offset, binding.bytes);
+      const Placement whole = placement_of(tensors[binding]);
+      entries.push_back({whole.buffer, whole.offset + binding.offset, binding.bytes});
+      append_bytes(key, std::array<uint64_t, 2>{reinterpret_cast<uintptr_t>(whole.buffer), whole.offset});
     }
-    if (step.uniforms.handle) add(step.uniforms.handle.get(), 0, step.uniforms.bytes);
-    if (const auto* found = gpu_->bind_groups.find(key)) return found->get();
-
-    WGPUBindGroupDescriptor descriptor = WGPU_BIND_GROUP_DESCRIPTOR_INIT;
-    descriptor.layout = step.pipeline.get().layout.get();
-    descriptor.entryCount = entries.size();
-    descriptor.entries = entries.data();
-    Owned<WGPUBindGroup> group(api().DeviceCreateBindGroup(gpu_->connection.device(), &descriptor));
-    gpu_->connection.check("cannot bind the tensors");
-    return gpu_->bind_groups.insert(key, std::move(group)).get();
+    if (const auto* found = gpu_->bind_groups.find(key)) return **found;
+    if (step.uniforms.handle) entries.push_back({step.uniforms.handle.get(), 0, step.uniforms.bytes});
+    return *gpu_->bind_groups.insert(key, gpu_->driver->bind(*step.pipeline, entries));
   }
 
   // Brings a computed output to where the caller wants it.
@@ -136,12 +155,10 @@ class GpuExecutable final : public Executable {
     if (destination == nullptr && stays) return computed;
     Tensor wanted = destination != nullptr ? tensor_of(*destination) : host_tensor(computed.layout());
     if (wanted.on_host()) {
-      computed.read(writable(wanted));
+      read_dense(*gpu_, {&computed, 1}, {&wanted, 1});
       host_storage(wanted)->forget_packed();
     } else if (wanted.storage() != computed.storage()) {
-      const Placement from = placement_of(computed);
-      const Placement to = placement_of(wanted);
-      gpu_->stream.copy(from.buffer, from.offset, to.buffer, to.offset, from.bytes);
+      gpu_->driver->copy(placement_of(computed), placement_of(wanted));
     }
     return wanted;
   }

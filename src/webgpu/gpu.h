@@ -4,15 +4,15 @@
 #include <mutex>
 
 #include "core/fork.h"
+#include "core/lru_cache.h"
 #include "core/text.h"
-#include "webgpu/pipeline_cache.h"
-#include "webgpu/stream.h"
+#include "webgpu/buffer_pool.h"
 
 namespace kernelry::webgpu {
 
 class Gpu {
  public:
-  explicit Gpu(bool default_limits) : connection(default_limits) {}
+  explicit Gpu(std::unique_ptr<Driver> opened) : driver(std::move(opened)) {}
 
   // False in a forked child, which must not touch the parent's driver, not even to free things.
   bool alive() const { return generation_ == fork_generation(); }
@@ -22,13 +22,15 @@ class Gpu {
     return std::unique_lock(mutex_);
   }
 
-  Connection connection;
-  Stream stream{connection};
-  PipelineCache pipelines{connection};
-  // Keyed by the step's id and by the handles of the pool's buffers; dropped whenever the pool frees one.
-  LruCache<Owned<WGPUBindGroup>> bind_groups{4096};
-  BufferPool pool{connection, [this] { bind_groups.clear(); }};
+  const Value& info() const { return driver->info(); }
+
+  const std::unique_ptr<Driver> driver;
+  LruCache<std::shared_ptr<const Object>> pipelines{512};
+  // Keyed by the step's id and by the handles of buffers; dropped whenever one is freed.
+  LruCache<std::unique_ptr<Object>> bind_groups{4096};
+  BufferPool pool{*driver, [this] { bind_groups.clear(); }};
   uint64_t steps_made = 0;
+  int64_t shaders_compiled = 0;
 
  private:
   const int generation_ = fork_generation();

@@ -24,32 +24,39 @@ GpuStorage::GpuStorage(std::shared_ptr<Gpu> gpu, uint64_t bytes) : gpu_(std::mov
   buffer_ = gpu_->pool.take(bytes);
 }
 
+GpuStorage::GpuStorage(std::shared_ptr<Gpu> gpu, Buffer foreign)
+    : gpu_(std::move(gpu)), buffer_(std::move(foreign)), pooled_(false) {}
+
 GpuStorage::~GpuStorage() {  // NOLINT(bugprone-exception-escape): lock() throws only when not alive
   if (!gpu_->alive()) {
     std::ignore = buffer_.handle.release();
     return;
   }
   const auto lock = gpu_->lock();
-  gpu_->pool.give_back(std::move(buffer_));
+  pooled_ ? gpu_->pool.give_back(std::move(buffer_)) : gpu_->bind_groups.clear();
 }
 
 void GpuStorage::read(const Tensor& tensor, void* destination) const {
-  if (tensor.layout().is_dense()) return read_dense(*gpu_, {&tensor, 1}, {&destination, 1});
+  if (!gpu_->driver->can_wait()) fail("this needs a tensor's elements at once, but they are on the GPU");
+  if (tensor.layout().is_dense()) {
+    const Tensor target = borrowed_tensor(View(destination, tensor.layout()));
+    return read_dense(*gpu_, {&tensor, 1}, {&target, 1});
+  }
   const int64_t count = extent_of(tensor.shape(), tensor.layout().strides).end;
   const HostBuffer copy(bytes_of(tensor.dtype(), count));
   read(Tensor(tensor.storage(), Layout(tensor.dtype(), {count}), tensor.offset()), copy.data());
   copy_elements(View(copy.data(), tensor.layout()), tensor.dtype(), destination);
 }
 
-void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<void* const> destinations) {
+void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<const Tensor> destinations) {
   const auto lock = gpu.lock();
   std::vector<Placement> parts;
-  std::vector<MutableView> targets;
+  std::vector<Tensor> targets;
   int64_t gathered = 0;
   const auto fetch = [&] {
-    gpu.stream.read(parts, [&](size_t i, const void* data) {
-      const Layout stored(stored_dtype(targets[i].dtype, gpu.connection.info()), targets[i].shape);
-      copy_elements(View(data, stored), targets[i].dtype, targets[i].data);
+    gpu.driver->read(parts, [&gpu, targets](size_t i, const void* data) {
+      const MutableView target = writable(targets[i]);
+      copy_elements(View(data, Layout(stored_dtype(target.dtype, gpu.info()), target.shape)), target.dtype, target.data);
     });
     parts.clear();
     targets.clear();
@@ -57,13 +64,13 @@ void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<void* const
   };
   for (size_t i = 0; i < tensors.size(); ++i) {
     const DType dtype = tensors[i].dtype();
-    const DType stored = stored_dtype(dtype, gpu.connection.info());
+    const DType stored = stored_dtype(dtype, gpu.info());
     const Placement from = placement_of(tensors[i]);
     for (int64_t first = 0, count = tensors[i].shape().count(); first < count; first += kChunk) {
       const int64_t length = std::min(kChunk, count - first);
       if (gathered + length > kChunk) fetch();
       parts.push_back({from.buffer, from.offset + bytes_of(stored, first), word_bytes(stored, length)});
-      targets.emplace_back(advance(destinations[i], first, dtype), Layout(dtype, {length}));
+      targets.emplace_back(destinations[i].storage(), Layout(dtype, {length}), destinations[i].offset() + first);
       gathered += length;
     }
   }
@@ -72,24 +79,30 @@ void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<void* const
 
 Placement placement_of(const Tensor& tensor) {
   const GpuStorage& storage = storage_of(tensor);
-  const DType stored = stored_dtype(tensor.dtype(), storage.gpu()->connection.info());
+  const DType stored = stored_dtype(tensor.dtype(), storage.gpu()->info());
   const Extent extent = extent_of(tensor.shape(), tensor.layout().strides);
   const uint64_t offset = bytes_of(stored, tensor.offset());
   if (offset % kGpuAlignment != 0 || extent.first < 0) {
     fail("a tensor on the GPU must start at a multiple of {} bytes and have no negative stride", kGpuAlignment);
   }
-  return {storage.buffer(), offset, word_bytes(stored, extent.end)};
+  return {storage.buffer().handle.get(), offset, word_bytes(stored, extent.end)};
+}
+
+bool is_padded(const Tensor& tensor) {
+  const Placement placement = placement_of(tensor);
+  const int64_t end = round_up(static_cast<int64_t>(placement.offset + std::max<uint64_t>(placement.bytes, 1)), kGpuPadding);
+  return storage_of(tensor).buffer().bytes >= end;
 }
 
 Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout) {
-  const DType stored = stored_dtype(layout.dtype, gpu->connection.info());
+  const DType stored = stored_dtype(layout.dtype, gpu->info());
   return {std::make_shared<GpuStorage>(gpu, bytes_of(stored, extent_of(layout.shape, layout.strides).end)), layout};
 }
 
 Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense) {
   const auto lock = gpu->lock();
   Tensor tensor = allocate(gpu, dense ? Layout(host.dtype, host.shape) : compact_layout(host));
-  const DType stored = stored_dtype(host.dtype, gpu->connection.info());
+  const DType stored = stored_dtype(host.dtype, gpu->info());
   const View source = dense ? host : in_compact_order(host);
   const int64_t count = source.shape.count();
   HostBuffer gathered;
@@ -102,8 +115,8 @@ Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense) {
       static_cast<uint32_t*>(gathered.data())[bytes / 4 - 1] = 0;
       copy_elements(source, first, length, stored, gathered.data());
     }
-    gpu->stream.write(storage_of(tensor).buffer(), bytes_of(stored, first),
-                      as_it_is ? advance(source.data, first, stored) : gathered.data(), bytes);
+    gpu->driver->write({storage_of(tensor).buffer().handle.get(), bytes_of(stored, first), bytes},
+                      as_it_is ? advance(source.data, first, stored) : gathered.data());
   }
   return tensor;
 }

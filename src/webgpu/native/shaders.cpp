@@ -1,7 +1,4 @@
-#include "webgpu/pipeline_cache.h"
-
-#include <algorithm>
-#include <thread>
+#include "webgpu/native/shaders.h"
 
 #include "core/text.h"
 
@@ -37,7 +34,9 @@ Owned<WGPUShaderModule> create_module(WGPUDevice device, const Dispatch& dispatc
                                                       : api().DeviceCreateShaderModule(device, &descriptor));
 }
 
-Pipeline compile(WGPUDevice device, const Dispatch& dispatch, bool trusted) {
+}  // namespace
+
+Pipeline compile_pipeline(WGPUDevice device, const Dispatch& dispatch, bool trusted) {
   const ThreadErrors errors;
   const std::string doing = formatted("the shader {} does not compile", dispatch.id);
   const Owned<WGPUShaderModule> module = create_module(device, dispatch, trusted);
@@ -57,27 +56,6 @@ Pipeline compile(WGPUDevice device, const Dispatch& dispatch, bool trusted) {
   pipeline.handle.reset(api().DeviceCreateComputePipeline(device, &descriptor));
   errors.check(doing);
   return pipeline;
-}
-
-// Each compiler at work holds megabytes of its own.
-size_t compiler_threads() {
-  // Only wgpu-native is known to take calls from several threads.
-  return api().GetVersion != nullptr ? std::clamp(std::thread::hardware_concurrency(), 1U, 8U) : 0;
-}
-
-}  // namespace
-
-PipelineCache::PipelineCache(Connection& connection) : connection_(&connection), compilers_(compiler_threads()) {}
-
-std::shared_future<Pipeline> PipelineCache::get(const Dispatch& dispatch, bool trusted) {
-  std::string key = dispatch.wgsl;
-  append_bytes(key, trusted);
-  append_bytes(key, dispatch.uniforms.empty());
-  for (const Binding& binding : dispatch.bindings) append_bytes(key, binding.writable);
-  if (const auto* found = pipelines_.find(key)) return *found;
-  ++compiled_;
-  const auto job = [device = connection_->device(), dispatch, trusted] { return compile(device, dispatch, trusted); };
-  return pipelines_.insert(key, compilers_.start(job));
 }
 
 }  // namespace kernelry::webgpu

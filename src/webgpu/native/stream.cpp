@@ -1,4 +1,4 @@
-#include "webgpu/stream.h"
+#include "webgpu/native/stream.h"
 
 #include <bit>
 #include <utility>
@@ -37,18 +37,18 @@ void Stream::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup group, const s
   batch_ = std::min(2 * batch_, kMaxGathered);
 }
 
-void Stream::copy(WGPUBuffer from, uint64_t from_offset, WGPUBuffer to, uint64_t to_offset, uint64_t bytes) {
-  api().CommandEncoderCopyBufferToBuffer(encoder_outside_pass(), from, from_offset, to, to_offset, bytes);
+void Stream::copy(const Span& from, const Span& to) {
+  api().CommandEncoderCopyBufferToBuffer(encoder_outside_pass(), from.buffer, from.offset, to.buffer, to.offset, from.bytes);
 }
 
-void Stream::write(WGPUBuffer to, uint64_t offset, const void* data, size_t bytes) {
+void Stream::write(const Span& to, const void* data) {
   // A write overtakes commands that are not submitted yet, and they may use this buffer.
   const bool full = unsubmitted_bytes_ >= kMaxUnsubmittedBytes;
   if (encoder_ || full) submit();
   // The copies of one batch are on their way while those of the next are made; earlier ones are free for reuse.
   if (full) connection_->wait([&] { return in_flight_ <= 1; });
-  api().QueueWriteBuffer(connection_->queue(), to, offset, data, bytes);
-  unsubmitted_bytes_ += bytes;
+  api().QueueWriteBuffer(connection_->queue(), to.buffer, to.offset, data, to.bytes);
+  unsubmitted_bytes_ += to.bytes;
   connection_->check("cannot upload");
 }
 
@@ -81,15 +81,16 @@ void Stream::finish() {
   connection_->check("the GPU failed");
 }
 
-void Stream::read(std::span<const Placement> parts, const std::function<void(size_t, const void*)>& use) {
+void Stream::read(std::span<const Span> parts, const std::function<void(size_t, const void*)>& use) {
   std::vector<uint64_t> starts;
   uint64_t bytes = 0;
-  for (const Placement& part : parts) starts.push_back(std::exchange(bytes, bytes + (part.bytes + 7) / 8 * 8));
-  if (staging_.bytes < bytes) {
-    staging_ = create_buffer(*connection_, std::bit_ceil(bytes), WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
+  for (const Span& part : parts) starts.push_back(std::exchange(bytes, bytes + (part.bytes + 7) / 8 * 8));
+  if (staging_bytes_ < bytes) {
+    staging_ = connection_->create_buffer(std::bit_ceil(bytes), WGPUBufferUsage_MapRead);
+    staging_bytes_ = std::bit_ceil(bytes);
   }
-  WGPUBuffer staging = staging_.handle.get();
-  for (size_t i = 0; i < parts.size(); ++i) copy(parts[i].buffer, parts[i].offset, staging, starts[i], parts[i].bytes);
+  WGPUBuffer staging = staging_.get();
+  for (size_t i = 0; i < parts.size(); ++i) copy(parts[i], {staging, starts[i]});
   submit();
 
   struct Outcome {

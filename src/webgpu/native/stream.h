@@ -5,15 +5,15 @@
 #include <atomic>
 #include <span>
 
-#include "webgpu/buffer_pool.h"
+#include "webgpu/native/connection.h"
 
 namespace kernelry::webgpu {
 
-// Where a tensor, or a part of one, lies.
-struct Placement {
+// Of a buffer.
+struct Span {
   WGPUBuffer buffer = nullptr;
   uint64_t offset = 0;
-  uint64_t bytes = 0;  // in whole words
+  uint64_t bytes = 0;
 };
 
 // Offsets and sizes are multiples of four bytes.
@@ -25,10 +25,10 @@ class Stream {
   ~Stream();
 
   void dispatch(WGPUComputePipeline pipeline, WGPUBindGroup group, const std::array<uint32_t, 3>& workgroups);
-  void copy(WGPUBuffer from, uint64_t from_offset, WGPUBuffer to, uint64_t to_offset, uint64_t bytes);
-  void write(WGPUBuffer to, uint64_t offset, const void* data, size_t bytes);
+  void copy(const Span& from, const Span& to);
+  void write(const Span& to, const void* data);
   // Waits once for all the parts, and shows `use` each one's index and bytes.
-  void read(std::span<const Placement> parts, const std::function<void(size_t, const void*)>& use);
+  void read(std::span<const Span> parts, const std::function<void(size_t, const void*)>& use);
   // Waits for all commands so far.
   void finish();
 
@@ -45,7 +45,8 @@ class Stream {
   int gathered_ = 0;
   uint64_t unsubmitted_bytes_ = 0;  // of writes, which the library holds copies of until then
   std::atomic<int> in_flight_{0};
-  Buffer staging_;
+  Owned<WGPUBuffer> staging_;
+  uint64_t staging_bytes_ = 0;
 };
 
 }  // namespace kernelry::webgpu

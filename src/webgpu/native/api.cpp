@@ -1,4 +1,4 @@
-#include "webgpu/api.h"
+#include "webgpu/native/api.h"
 
 #include <dlfcn.h>
 

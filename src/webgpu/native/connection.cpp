@@ -1,4 +1,4 @@
-#include "webgpu/connection.h"
+#include "webgpu/native/connection.h"
 
 #include <chrono>
 #include <thread>
@@ -150,6 +150,15 @@ void Connection::describe(const List& features) {
                {"features", features},
                {"limits", limits_of(limits)}};
   api().AdapterInfoFreeMembers(adapter);
+}
+
+Owned<WGPUBuffer> Connection::create_buffer(uint64_t bytes, WGPUBufferUsage usage) {
+  WGPUBufferDescriptor descriptor = WGPU_BUFFER_DESCRIPTOR_INIT;
+  descriptor.size = bytes;
+  descriptor.usage = usage | WGPUBufferUsage_CopyDst;
+  Owned<WGPUBuffer> buffer(api().DeviceCreateBuffer(device(), &descriptor));
+  check(formatted("cannot allocate {} bytes on the GPU", bytes));
+  return buffer;
 }
 
 void Connection::check(std::string_view doing) {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "kernelry/value.h"
-#include "webgpu/api.h"
+#include "webgpu/native/api.h"
 
 namespace kernelry::webgpu {
 
@@ -33,6 +33,9 @@ class Connection {
   WGPUDevice device() const { return device_.get(); }
   WGPUQueue queue() const { return queue_.get(); }
   const Value& info() const { return info_; }
+
+  // One that can be copied to. Throws when the device is out of memory.
+  Owned<WGPUBuffer> create_buffer(uint64_t bytes, WGPUBufferUsage usage);
 
   // Throws the error that the device has reported since the last check, as "`doing`: message".
   void check(std::string_view doing);

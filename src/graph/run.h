@@ -1,0 +1,48 @@
+// One run's way through the stages of a program. It never waits for a device, which a browser could not.
+#pragma once
+
+#include <unordered_map>
+
+#include "graph/program.h"
+
+namespace kernelry::graph {
+
+// Where a run's results are to be.
+enum class Destined : uint8_t { host, device, anywhere };
+
+class Run {
+ public:
+  // `feeds` are checked, one for each input; `wanted` counts outputs.
+  Run(std::shared_ptr<Program> program, const std::vector<Tensor>& feeds, std::vector<size_t> wanted,
+      Destined destined);
+
+  // Goes on to the next download, which must have arrived before it is called again; so too after a MustWait.
+  // False when that download is the last.
+  bool advance(const StepHook& hook);
+
+  // After the last advance(). Their elements, and any fault, arrive with the last download.
+  const std::vector<Tensor>& results() const { return results_; }
+
+  // After that has arrived, lets other runs have the scratch memory. A run that fails drops it instead, which also
+  // frees what one that was too large has taken.
+  void end();
+
+ private:
+  // Whether there was anything to fetch.
+  bool fetch_inputs(const Stage& stage);
+  void run_stage(size_t index, const StepHook& hook);
+  void gather_results();
+
+  std::shared_ptr<Program> program_;
+  std::unique_ptr<Program::Workspaces> workspaces_;
+  std::vector<size_t> wanted_;
+  Destined destined_;
+  size_t stage_ = 0;
+  std::optional<std::vector<Tensor>> inputs_;  // of that stage, once they are fetched
+  std::unordered_map<ValueId, Tensor> values_;
+  std::shared_ptr<const Segment> last_;
+  Workspace* workspace_ = nullptr;  // that ran it
+  std::vector<Tensor> results_;
+};
+
+}  // namespace kernelry::graph
