@@ -12,6 +12,10 @@ const ManifestFunction kGemmAligned("gemmAligned", [](const jinja::Arguments& ar
   return is_aligned(Problem::from_value(arguments[0]));
 });
 
+const ManifestFunction kGemmContiguous("gemmContiguous", [](const jinja::Arguments& arguments) {
+  return is_contiguous(Problem::from_value(arguments[0]));
+});
+
 // A factor is read `along` its k axis or its outer one, `width` elements at a time.
 struct Access {
   size_t along;
@@ -41,17 +45,26 @@ bool has_vectors(const Patches& patches, const Strides& a) {
 
 }  // namespace
 
-bool is_aligned(const Problem& p) {
-  const bool a = p.patches ? has_vectors(*p.patches, p.a) : access_of(p.a, kM, p.space(), 0).width == 4;
-  return a && access_of(p.b, kN, p.space(), 0).width == 4;
+bool is_aligned(const Problem& p, int64_t width) {
+  const bool a = p.patches ? has_vectors(*p.patches, p.a) : access_of(p.a, kM, p.space(), 0, width).width == width;
+  return a && access_of(p.b, kN, p.space(), 0, width).width == width;
+}
+
+bool is_contiguous(const Problem& p) {
+  const auto has_run = [&](const Strides& strides, size_t outer) {
+    const size_t along = access_of(strides, outer, p.space(), 0).along;
+    return strides[along] == 1 || p.space()[along] == 1;
+  };
+  return !p.patches && has_run(p.a, kM) && has_run(p.b, kN);
 }
 
 void Pass::bind(const std::string& name, const Value& tensor, const Window& window, int64_t width,
-                const Strides& strides, const Block& block) {
+                const Strides& strides, const Block& block, int64_t unit) {
+  if (unit == 0) unit = width;
   operands.push_back(operand_value(name, tensor["role"].as_string(), window, width));
-  uniforms.emplace_back(name + "_offset", window.offset / width);
+  uniforms.emplace_back(name + "_offset", window.offset / unit);
   add_walk(uniforms, name, axes_of(block.shape, kBatch, strides.rank()), axes_of(strides, kBatch, strides.rank()),
-           width);
+           unit);
   batched_.emplace_back(List{name, strides.rank() - kBatch});
 }
 
@@ -63,6 +76,16 @@ void Pass::add_factor(const std::string& name, const Value& tensor, const Stride
   bind(name, tensor, window, width, strides, block);
   uniforms.insert(uniforms.end(), {{name + "_outer", strides[outer] / width}, {name + "_k", strides[kK] / width}});
   facts.emplace_back(name, Dict{{"name", name}, {"size", size}, {"alongK", along == kK}, {"width", width}});
+}
+
+void Pass::add_packed_factor(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
+                             size_t outer, std::string_view size) {
+  const Window window = window_of(block.origin, block.shape, strides);
+  const auto [along, width] = access_of(strides, outer, block.shape, window.offset, 8);
+  bind(name, tensor, window, 8, strides, block, 1);
+  uniforms.insert(uniforms.end(), {{name + "_across", strides[along == kK ? outer : kK] / (width == 8 ? 8 : 1)},
+                                   {name + "_last", std::max<int64_t>(window.count - 1, 0) / 8}});
+  facts.emplace_back(name, Dict{{"name", name}, {"size", size}, {"alongK", along == kK}, {"aligned", width == 8}});
 }
 
 void Pass::add_patches(const Value& tensor, const Problem& problem, const Block& block) {

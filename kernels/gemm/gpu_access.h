@@ -7,7 +7,10 @@
 namespace kernelry::gemm {
 
 // Whether both factors can be read as vectors. Manifests know it as gemmAligned(problem).
-bool is_aligned(const Problem& problem);
+bool is_aligned(const Problem& problem, int64_t width = 4);
+
+// Whether both factors have an axis along which their elements are neighbours. It is gemmContiguous(problem).
+bool is_contiguous(const Problem& problem);
 
 // What a pass binds, and what loader.wgsl.jinja needs to know of it. Each operand is given by its name in the shader,
 // its tensor in the manifest's scope, its strides, and the block of the problem's space that the pass covers.
@@ -16,6 +19,9 @@ struct Pass {
   // to `widest` elements, 4 or 8.
   void add_factor(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
                   size_t outer, std::string_view size, int64_t widest = 4);
+  // The same for packed.wgsl.jinja: contiguous float16 in vectors of eight, aligned or not.
+  void add_packed_factor(const std::string& name, const Value& tensor, const Strides& strides, const Block& block,
+                         size_t outer, std::string_view size);
   // A convolution's a, which is bound whole.
   void add_patches(const Value& tensor, const Problem& problem, const Block& block);
   // The output or an addend, whose rows are as long as the uniform `size`. `vectors` allows it to be bound as such.
@@ -29,8 +35,9 @@ struct Pass {
   Dict facts;
 
  private:
+  // Offsets count `unit` elements; 0 is the width.
   void bind(const std::string& name, const Value& tensor, const Window& window, int64_t width, const Strides& strides,
-            const Block& block);
+            const Block& block, int64_t unit = 0);
 
   List batched_;
 };

@@ -62,6 +62,17 @@ class Cutter {
   static int64_t part_size(const Shape& block) { return matrices(block) * block[kM] * round_up(block[kN], 4); }
   int64_t partials_of(const Shape& block) const { return checked_multiply(part_size(block), slabs_ * parts_); }
 
+  void add_factors(Pass& pass, const Block& block) const {
+    const Value& a = input_at(*scope_, 0);
+    const Value& b = input_at(*scope_, 1);
+    if (tile_["fragment"].is_defined()) {
+      pass.add_packed_factor("a", a, p_.a, block, kM, "m");
+      return pass.add_packed_factor("b", b, p_.b, block, kN, "n");
+    }
+    p_.patches ? pass.add_patches(a, p_, block) : pass.add_factor("a", a, p_.a, block, kM, "m", widest("widthA"));
+    pass.add_factor("b", b, p_.b, block, kN, "n", widest("widthB"));
+  }
+
   void add_epilogue(Pass& pass, const Block& block) const {
     if (p_.has_c) pass.add_rows("c", input_at(*scope_, 2), p_.c, block, "n");
     if (p_.has_r) pass.add_rows("r", input_at(*scope_, 3), p_.r, block, "n");
@@ -97,9 +108,7 @@ class Cutter {
                      {"parts", parts_},
                      {"matrices", matrices(block.shape)},
                      {"part_k", round_up(ceil_div(block.shape[kK], parts_), positive("k"))}};
-    if (p_.patches) pass.add_patches(input_at(*scope_, 0), p_, block);
-    if (!p_.patches) pass.add_factor("a", input_at(*scope_, 0), p_.a, block, kM, "m", widest("widthA"));
-    pass.add_factor("b", input_at(*scope_, 1), p_.b, block, kN, "n", widest("widthB"));
+    add_factors(pass, block);
     if (split()) {
       add_partials(pass, output, true);
       pass.uniforms.emplace_back("first_part", slab * parts_);

@@ -1,4 +1,4 @@
-// gemmTile(problem, tunables, minParts, maxParts): the one of tunables.tiles, with the number of "parts" of k, that a
+// gemmTile(problem, tunables, minParts, maxParts, [matrixTiles]): the tile, with the number of "parts" of k, that a
 // model of the GPU expects to finish first. docs/performance.md says how the model's figures were fitted.
 #include <bit>
 #include <cmath>
@@ -25,6 +25,11 @@ struct Tile {
         resident(std::max(value["resident"].as_real(), 1.0)),
         latency(value["latency"].as_real()),
         gflops(b_along_k ? value["gflopsK"].as_real() : value["gflopsN"].as_real()) {
+    if (value["fragment"].is_defined()) {  // gemmMatrixTiles has checked it
+      threads = value["threads"].as_int();
+      shared_bytes = value["sharedBytes"].as_int();
+      return;
+    }
     const int64_t thread_m = value["threadM"].as_int();
     const int64_t thread_n = value["threadN"].as_int();
     const auto divides = [](int64_t part, int64_t whole) { return whole > 0 && whole <= 1024 && whole % part == 0; };
@@ -33,11 +38,10 @@ struct Tile {
       fail("the tile {} must be made of blocks of 4 by 8 invocations, each with squares of 4 by 4", to_json(value));
     }
     threads = m / thread_m * (n / thread_n);
+    shared_bytes = k * (m + n + 8) * 4;  // at most: each row of the shared slices is skewed by up to one vector
   }
 
   bool fits(const Value& device) const {
-    // An upper bound: each row of the shared slices is skewed by at most one vector.
-    const int64_t shared_bytes = k * (m + n + 8) * 4;
     return shared_bytes <= device["limits"]["maxComputeWorkgroupStorageSize"].as_int() &&
            threads <= max_threads(device);
   }
@@ -60,6 +64,7 @@ struct Tile {
   double latency;
   double gflops;
   int64_t threads = 0;
+  int64_t shared_bytes = 0;
 };
 
 struct Option {
@@ -84,14 +89,15 @@ Value gemm_tile(const jinja::Arguments& arguments) {
   const int64_t fewest = std::max({std::min(forced, arguments[3].as_int()), arguments[2].as_int(), int64_t{1}});
   const int64_t most = forced > 0 ? fewest : arguments[3].as_int();
   const int64_t units = compute_units(tunables, device);
-  const bool aligned = is_aligned(problem);
+  const bool matrices = arguments.positional.size() > 4;
+  const bool aligned = is_aligned(problem, matrices ? 8 : 4);
   const bool along_k = arguments[0]["bAlong"] == "k";
 
   // Inside a model, all lengths up to the same power of two get the same shaders, which suit two of them best.
   const bool by_class = arguments.scope->find("anyOrder").truthy() && !problem.patches;
   const auto top = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(problem.m)));
   Option best;
-  for (const Value& spec : tunables["tiles"].as_list()) {
+  for (const Value& spec : (matrices ? arguments[4] : tunables["tiles"]).as_list()) {
     const Tile tile(spec, along_k);
     if (!tile.fits(device) || (spec["aligned"].is_defined() && spec["aligned"].truthy() != aligned)) continue;
     keep_fastest(best, spec, fewest, most, [&](int64_t parts) {

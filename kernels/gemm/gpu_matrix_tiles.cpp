@@ -1,0 +1,71 @@
+// gemmMatrixTiles(tunables): those of tunables.matrixTiles that the device can run, in elements, for its largest
+// subgroup matrices of float16 into float32. Empty if it has none.
+#include <bit>
+
+#include "core/json.h"
+#include "core/text.h"
+#include "gemm/gpu_access.h"
+#include "package/functions.h"
+
+namespace kernelry::gemm {
+namespace {
+
+struct Fragment {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+};
+
+bool is_power_of_two(int64_t value) { return value > 0 && std::has_single_bit(static_cast<uint64_t>(value)); }
+
+// Each side must be whole vectors of eight.
+Fragment largest_fragment(const Value& adapter) {
+  Fragment best;
+  for (const Value& config : adapter["subgroupMatrixConfigs"].items()) {
+    if (config["componentType"] != "f16" || config["resultComponentType"] != "f32") continue;
+    const Fragment each{config["M"].as_int(), config["N"].as_int(), config["K"].as_int()};
+    const auto usable = [](int64_t side) { return side >= 8 && is_power_of_two(side); };
+    if (!usable(each.m) || !usable(each.n) || !usable(each.k)) continue;
+    if (each.m * each.n * each.k > best.m * best.n * best.k) best = each;
+  }
+  return best;
+}
+
+// In vectors of 16 bytes, whichever axis the factor is contiguous along. A row has an odd number of them.
+int64_t slice_vectors(int64_t outer, int64_t k) { return std::max(outer * (k / 8 | 1), k * (outer / 8 | 1)); }
+
+Value matrix_tiles(const jinja::Arguments& arguments) {
+  const Value& device = arguments.scope->find("device");
+  const Fragment fragment = largest_fragment(device["adapterInfo"]);
+  List tiles;
+  for (const Value& spec : fragment.m > 0 ? arguments[0]["matrixTiles"].as_list() : List()) {
+    const auto size = [&](std::string_view name, int64_t least) {
+      const int64_t value = spec[name].as_int();
+      if (value < least || value > 64 || (name != "k" && !is_power_of_two(value))) {
+        fail("in the tile {}, {} must be from {} to 64, and but for k a power of two", to_json(spec), name, least);
+      }
+      return value;
+    };
+    const int64_t rows = size("subgroupsM", 1);
+    const int64_t columns = size("subgroupsN", 1);
+    const int64_t m = size("m", rows) * fragment.m;
+    const int64_t n = size("n", columns) * fragment.n;
+    const int64_t k = size("k", 1) * fragment.k;
+    const int64_t threads = rows * columns * device["adapterInfo"]["subgroupMaxSize"].as_int();
+    const int64_t bytes = 16 * std::max(slice_vectors(m, k) + slice_vectors(n, k), rows * fragment.m * (n / 4 + 1));
+    if (threads < n / 4 || threads > max_threads(device)) continue;
+    if (bytes > device["limits"]["maxComputeWorkgroupStorageSize"].as_int()) continue;
+    tiles.push_back(merged(spec, Dict{{"m", m},
+                                      {"n", n},
+                                      {"k", k},
+                                      {"fragment", Dict{{"m", fragment.m}, {"n", fragment.n}, {"k", fragment.k}}},
+                                      {"threads", threads},
+                                      {"sharedBytes", bytes}}));
+  }
+  return tiles;
+}
+
+const ManifestFunction kGemmMatrixTiles("gemmMatrixTiles", matrix_tiles);
+
+}  // namespace
+}  // namespace kernelry::gemm
