@@ -1,0 +1,74 @@
+// The requests for the packages' test.json and bench.json.
+#include "harness/bencher.h"
+#include "harness/tester.h"
+#include "requests.h"
+
+namespace kernelry::js {
+namespace {
+
+using harness::Benchmark;
+using harness::Tester;
+
+// The operator, and a filter.
+const Handler kTester("tester", [](std::span<const Value> arguments) -> Value {
+  return keep(std::make_shared<Tester>(get_kernel(arguments[0].as_string(), device()), arguments[1].as_string()));
+});
+
+// Gives the progress, and an outcome if there is one; nothing at the end.
+const Handler kTest("test", [](std::span<const Value> arguments) -> Value {
+  auto& tester = kept_as<Tester>(arguments[0]);
+  if (tester.done()) return {};
+  const std::optional<harness::Outcome> outcome = tester.step();
+  if (!outcome) return List{tester.progress()};
+  return List{tester.progress(),
+              Dict{{"case", outcome->name}, {"variant", outcome->variant}, {"failure", outcome->failure}}};
+});
+
+std::vector<harness::Case> cases_of(const Kernel& kernel, const Value& file) {
+  std::vector<harness::Case> cases = harness::load_cases(kernel.package(), file.as_string());
+  std::erase_if(cases, [](const harness::Case& one) { return !applies_to(one, device()); });
+  return cases;
+}
+
+harness::Case case_named(const Kernel& kernel, const Value& file, const Value& name) {
+  for (const harness::Case& one : cases_of(kernel, file)) {
+    if (name == one.name) return one;
+  }
+  fail("{}: {} has no case '{}'", kernel.name(), file.as_string(), name.as_string());
+}
+
+// The operator, and "test.json" or "bench.json".
+const Handler kCases("cases", [](std::span<const Value> arguments) -> Value {
+  List names;
+  for (const harness::Case& one : cases_of(get_kernel(arguments[0].as_string(), device()), arguments[1]))
+    names.emplace_back(one.name);
+  return names;
+});
+
+// The same, a case, and a variant.
+const Handler kExplainCase("explainCase", [](std::span<const Value> arguments) {
+  const Kernel kernel = get_kernel(arguments[0].as_string(), device());
+  const harness::Case one = case_named(kernel, arguments[1], arguments[2]);
+  harness::CaseCall call(one);
+  call.options.variant = arguments[3].as_string();
+  return kernel.explain(call.arguments, call.options);
+});
+
+// The operator, a case, and a variant.
+const Handler kBenchmark("benchmark", [](std::span<const Value> arguments) -> Value {
+  const Kernel kernel = get_kernel(arguments[0].as_string(), device());
+  return keep(std::make_shared<Benchmark>(kernel, case_named(kernel, "bench.json", arguments[1]), arguments[2].as_string()));
+});
+
+const Handler kWarmUp("warmUp", [](std::span<const Value> arguments) -> Value {
+  const harness::Measurement facts = kept_as<Benchmark>(arguments[0]).warm_up();
+  return Dict{{"variant", facts.variant}, {"bytes", facts.bytes}, {"flops", facts.flops}};
+});
+
+const Handler kRepeat("repeat", [](std::span<const Value> arguments) -> Value {
+  kept_as<Benchmark>(arguments[0]).call(arguments[1].as_int());
+  return {};
+});
+
+}  // namespace
+}  // namespace kernelry::js

@@ -1,0 +1,98 @@
+// Finds a GPUDevice, and describes one the way that manifests see it.
+import { findGpu } from "#platform";
+
+import { KernelryError, messageOf } from "./error.js";
+
+const FEATURES = ["shader-f16", "subgroups", "chromium-experimental-subgroup-matrix"] as GPUFeatureName[];
+
+// Each with the most that the core uses: shaders index with 32 bits, which some drivers take for signed bytes.
+const LIMITS = {
+  maxBufferSize: 2 ** 48,
+  maxStorageBufferBindingSize: 2 ** 31 - 256,
+  maxStorageBuffersPerShaderStage: Infinity,
+  maxComputeWorkgroupStorageSize: Infinity,
+  maxComputeInvocationsPerWorkgroup: Infinity,
+  maxComputeWorkgroupSizeX: Infinity,
+  maxComputeWorkgroupSizeY: Infinity,
+  maxComputeWorkgroupSizeZ: Infinity,
+  maxComputeWorkgroupsPerDimension: Infinity,
+};
+
+export interface SubgroupMatrixConfig {
+  componentType: string;
+  resultComponentType: string;
+  M: number;
+  N: number;
+  K: number;
+}
+
+/** What manifests see as `device`. All but the kind and the name is a GPU's alone. */
+export interface DeviceInfo {
+  kind: "cpu" | "webgpu";
+  name: string;
+  adapterInfo?: {
+    vendor: string;
+    architecture: string;
+    description: string;
+    isFallbackAdapter: boolean;
+    subgroupMinSize: number;
+    subgroupMaxSize: number;
+    subgroupMatrixConfigs: SubgroupMatrixConfig[];
+  };
+  features?: string[];
+  /** Experimental features that a shader did not compile with, and the compiler's message. */
+  withdrawnFeatures?: Record<string, string>;
+  limits?: Record<string, number>;
+}
+
+function limitsOf(limits: GPUSupportedLimits): Record<string, number> {
+  const names = Object.keys(LIMITS) as (keyof typeof LIMITS)[];
+  return Object.fromEntries(names.map((name) => [name, Math.min(limits[name], LIMITS[name])]));
+}
+
+/** What to ask of an adapter, so that a GPUDevice of your own runs kernelry at full speed. */
+export function deviceDescriptor(adapter: GPUAdapter): GPUDeviceDescriptor {
+  return {
+    requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
+    requiredLimits: limitsOf(adapter.limits),
+  };
+}
+
+/** @internal */
+export async function requestGpuDevice(): Promise<GPUDevice> {
+  try {
+    const adapter = await (await findGpu()).requestAdapter({ powerPreference: "high-performance" });
+    if (!adapter) throw new Error("it found no adapter");
+    return await adapter.requestDevice(deviceDescriptor(adapter));
+  } catch (error) {
+    throw new KernelryError(`WebGPU is not available: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** @internal */
+export function describe(device: GPUDevice): DeviceInfo {
+  // Older browsers lack parts of it, or all.
+  const info = (device.adapterInfo ?? {}) as Partial<GPUAdapterInfo> & {
+    subgroupMatrixConfigs?: Iterable<SubgroupMatrixConfig>;
+  };
+  const { vendor = "", architecture = "", description = "", subgroupMinSize = 4, subgroupMaxSize = 128 } = info;
+  const subgroupMatrixConfigs = [...(info.subgroupMatrixConfigs ?? [])].map(
+    ({ componentType, resultComponentType, M, N, K }) => ({ componentType, resultComponentType, M, N, K }),
+  );
+  const isFallbackAdapter = info.isFallbackAdapter ?? false;
+  return {
+    kind: "webgpu",
+    name: info.device || `${vendor} ${architecture}`.trim() || "GPU",
+    adapterInfo: {
+      vendor,
+      architecture,
+      description,
+      isFallbackAdapter,
+      subgroupMinSize,
+      subgroupMaxSize,
+      subgroupMatrixConfigs,
+    },
+    features: FEATURES.filter((feature) => device.features.has(feature)),
+    limits: limitsOf(device.limits),
+  };
+}

@@ -1,0 +1,51 @@
+// A kernel of the core, with the answers about it that calls need again and again.
+import type { Opening } from "./line.js";
+import type { Runtime } from "./runtime.js";
+
+const known = new WeakMap<Runtime, Map<string, Operator>>();
+
+export class Operator {
+  readonly number: number;
+  readonly name: string;
+  /** For results: the other names of the outputs, which do not show when one lists them. */
+  readonly aliases: PropertyDescriptorMap;
+  readonly #runtime: Runtime;
+  readonly #needsValues = new Map<string, boolean>();
+
+  private constructor(runtime: Runtime, name: string, version: number) {
+    const [number, fullName, outputs] = runtime.ask<[number, string, [string, string][]]>("kernel", name, version);
+    [this.number, this.name, this.#runtime] = [number, fullName, runtime];
+    const keys = outputs.map(([key]) => key);
+    this.aliases = outputs.reduce<PropertyDescriptorMap>((aliases, [key, role]) => {
+      const get = function (this: Record<string, unknown>): unknown {
+        return this[key];
+      };
+      for (const alias of [role, role.toLowerCase(), key.toLowerCase(), ...(outputs.length === 1 ? ["y", "Y"] : [])]) {
+        if (!keys.includes(alias)) aliases[alias] = { get, configurable: true };
+      }
+      return aliases;
+    }, {});
+  }
+
+  static of({ runtime }: Opening, name: string, version: number): Operator {
+    let operators = known.get(runtime);
+    if (!operators) known.set(runtime, (operators = new Map<string, Operator>()));
+    const key = `${name} ${version}`;
+    let operator = operators.get(key);
+    if (!operator) operators.set(key, (operator = new Operator(runtime, name, version)));
+    return operator;
+  }
+
+  /** Whether shapes depend on that input's elements. */
+  needsValues(key: string): boolean {
+    let needs = this.#needsValues.get(key);
+    if (needs === undefined)
+      this.#needsValues.set(key, (needs = this.#runtime.ask<boolean>("needsValues", this.number, key)));
+    return needs;
+  }
+
+  /** The call key of the output with that name. */
+  outputKey(name: string): string {
+    return this.#runtime.ask("outputKey", this.number, name);
+  }
+}
