@@ -11,11 +11,12 @@ import numpy as np
 
 import kernelry
 import ort_peer
-from problems import ELEMENTWISE, ODD_SHAPES, UNTUNED_SHAPES, Product, Shape, check_elementwise, random_array
+from problems import ELEMENTWISE, ODD_SHAPES, UNTUNED_SHAPES, Array, Product, Shape, check_elementwise, random_array
 from timing import Contestant, Row, alternate
 
 SHAPES: list[Shape] = [(4096, 4096, 4096), (1024, 1024, 1024), (512, 768, 3072), (128, 768, 768)]
 FEW_ROWS: list[Shape] = [(1, 4096, 4096), (8, 4096, 4096), (1, 4096, 14336), (4, 11008, 4096), (3, 8191, 8193)]
+MAP_SHAPE = (8192, 4096)
 DTYPES = ("float32", "float16")
 COPY = "device copy"
 
@@ -64,7 +65,7 @@ def _with_copy(contestants: list[Contestant], work_bytes: int, rounds: int) -> d
     return seconds
 
 
-def _gemm_contestants(device: kernelry.Device, product: Product, copies: int) -> list[Contestant]:
+def gemm_contestants(device: kernelry.Device, product: Product, copies: int) -> list[Contestant]:
     gemm = kernelry.get_kernel("ai.onnx.Gemm", device=device)
     a, bias = device.tensor(product.a), device.tensor(product.bias)
     weights = itertools.cycle([device.tensor(product.b) for _ in range(copies)])
@@ -88,7 +89,7 @@ def _gemm_contestants(device: kernelry.Device, product: Product, copies: int) ->
 def gemm(device: kernelry.Device, rounds: int) -> Iterator[Row]:
     for dtype, shape, transposed in itertools.product(DTYPES, SHAPES + ODD_SHAPES + UNTUNED_SHAPES, (False, True)):
         product = Product(shape, transposed, dtype)
-        ours_and_peer, cublas = _gemm_contestants(device, product, 1), _cublas(product)
+        ours_and_peer, cublas = gemm_contestants(device, product, 1), _cublas(product)
         # Tensor cores draw so much power that the card slows down for whoever comes next, so they go last.
         groups = [ours_and_peer + cublas] if dtype == "float32" else [ours_and_peer, cublas]
         seconds: dict[str, list[float]] = {}
@@ -101,13 +102,12 @@ def few_rows(device: kernelry.Device, rounds: int) -> Iterator[Row]:
     for dtype, shape, transposed in itertools.product(DTYPES, FEW_ROWS, (False, True)):
         product = Product(shape, transposed, dtype)
         work = product.b.nbytes
-        seconds = _with_copy(_gemm_contestants(device, product, math.ceil(ROTATED_BYTES / work)), work, rounds)
+        seconds = _with_copy(gemm_contestants(device, product, math.ceil(ROTATED_BYTES / work)), work, rounds)
         yield Row("GPU Gemm with up to 8 rows", f"{product.name} {dtype}", work / 1e12, "TB/s", seconds)
 
 
-def _elementwise(device: kernelry.Device, op: str, dtype: str, rounds: int) -> Row:
+def map_contestants(device: kernelry.Device, op: str, arrays: list[Array]) -> list[Contestant]:
     keys = ["a", "b"] if op == "ai.onnx.Add" else ["x"]
-    arrays = [random_array((8192, 4096), dtype, seed) for seed in range(len(keys))]
     copies = math.ceil(ROTATED_BYTES / sum(array.nbytes for array in arrays))
     kernel = kernelry.get_kernel(op, device=device)
     inputs: Iterator[dict[str, Any]] = itertools.cycle(
@@ -127,11 +127,12 @@ def _elementwise(device: kernelry.Device, op: str, dtype: str, rounds: int) -> R
         rows,
         lambda y: check_elementwise(ort_peer.NAME, op, [array[rows] for array in arrays], y),
     )
-    work = (len(arrays) + 1) * arrays[0].nbytes
-    seconds = _with_copy([Contestant("kernelry", call, device.synchronize), peer], work, rounds)
-    return Row("GPU elementwise on 32 Mi elements", f"{op.rsplit('.')[-1]} {dtype}", work / 1e12, "TB/s", seconds)
+    return [Contestant("kernelry", call, device.synchronize), peer]
 
 
 def elementwise(device: kernelry.Device, rounds: int) -> Iterator[Row]:
     for op, dtype in itertools.product(ELEMENTWISE, DTYPES):
-        yield _elementwise(device, op, dtype, rounds)
+        arrays = [random_array(MAP_SHAPE, dtype, seed) for seed in range(2 if op == "ai.onnx.Add" else 1)]
+        work = (len(arrays) + 1) * arrays[0].nbytes
+        seconds = _with_copy(map_contestants(device, op, arrays), work, rounds)
+        yield Row("GPU elementwise on 32 Mi elements", f"{op.rsplit('.')[-1]} {dtype}", work / 1e12, "TB/s", seconds)

@@ -44,14 +44,17 @@ CASES = [
 HALF_CASES = [Case("minilm", 128, dtype="float16"), Case("vit", dtype="float16")]
 
 
-def _checked(contestant: Contestant, case: str, expected: list[Any], dtype: str) -> Contestant:
+def check_outputs(name: str, case: str, outputs: Any, expected: list[Any], dtype: str) -> None:
     """`expected` is from ONNX Runtime on the CPU, or from PyTorch."""
-    exact = contestant.name == "kernelry" and dtype == "float32"
-    outputs: Any = contestant.call()
+    exact = name == "kernelry" and dtype == "float32"
     for got, wanted in zip(outputs, expected, strict=True):
         error = np.abs(np.asarray(got, np.float32) - wanted).max() / np.abs(wanted).max()
         if not error <= (1e-4 if exact else 0.05):
-            raise SystemExit(f"{contestant.name} is wrong on {case}: off by {error:.3g} of the largest value")
+            raise SystemExit(f"{name} is wrong on {case}: off by {error:.3g} of the largest value")
+
+
+def _checked(contestant: Contestant, case: str, expected: list[Any], dtype: str) -> Contestant:
+    check_outputs(contestant.name, case, contestant.call(), expected, dtype)
     return contestant
 
 

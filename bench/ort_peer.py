@@ -157,14 +157,19 @@ def _captured(session: ort.InferenceSession, feeds: dict[str, Array], outputs: l
     return Contestant(f"{NAME}, captured", call)
 
 
-def webgpu_models(path: Path, feeds: dict[str, Array]) -> list[Contestant]:
-    """With the sizes fixed, so that its shape arithmetic folds; as it is, and captured where it can be."""
-    sizes = {
+def sizes_of(path: Path, feeds: dict[str, Array]) -> dict[str, int]:
+    """What the model's symbols stand for."""
+    return {
         dim.dim_param: size
         for declared in onnx.load(path, load_external_data=False).graph.input
         for dim, size in zip(declared.type.tensor_type.shape.dim, feeds[declared.name].shape, strict=True)
         if dim.dim_param
     }
+
+
+def webgpu_models(path: Path, feeds: dict[str, Array]) -> list[Contestant]:
+    """With the sizes fixed, so that its shape arithmetic folds; as it is, and captured where it can be."""
+    sizes = sizes_of(path, feeds)
     plain = webgpu_model(path, sizes)
     contestants = [Contestant(NAME, lambda: plain.run(None, feeds))]
     try:

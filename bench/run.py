@@ -12,6 +12,7 @@ import onnxruntime
 
 import cpu_suites
 import gpu_suites
+import js_suites
 import kernelry
 import load_suite
 import memory_suite
@@ -22,6 +23,9 @@ from timing import Row
 
 CPU_SUITES = ["cpu-gemm", "cpu-activations", "tiny-call", "memory", "cpu-models", "cpu-load", "cpu-lengths"]
 GPU_SUITES = ["gpu-gemm", "gpu-few-rows", "gpu-map", "gpu-models", "gpu-load", "gpu-lengths"]
+# These need `./dev js`, and run only when they are named.
+DAWN_SUITES = ["dawn-gemm", "dawn-gelu", "dawn-minilm"]
+WASM_SUITES = ["wasm-minilm", "download"]
 
 
 def _rows(options: argparse.Namespace) -> Iterator[Row]:
@@ -30,6 +34,8 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
         "gpu-few-rows": gpu_suites.few_rows,
         "gpu-map": gpu_suites.elementwise,
         "gpu-models": partial(model_suites.on_gpu, exporter=options.exporter),
+        "dawn-gemm": js_suites.gemm,
+        "dawn-gelu": js_suites.gelu,
     }
     on_threads: dict[str, Callable[[int, int], Iterator[Row]]] = {
         "cpu-gemm": cpu_suites.gemm,
@@ -41,6 +47,8 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
             yield from on_gpu[name](kernelry.Device.shared("webgpu"), options.rounds)
         for threads in options.threads if name in on_threads else []:
             yield from on_threads[name](threads, options.rounds)
+        if name.endswith("-minilm"):
+            yield from js_suites.minilm(name in DAWN_SUITES, options.rounds, options.exporter)
         if name == "tiny-call":
             yield from cpu_suites.tiny_call(options.rounds)
 
@@ -51,6 +59,8 @@ def _texts(options: argparse.Namespace) -> Iterator[str]:
         kind = "webgpu" if name in GPU_SUITES else "cpu"
         if name == "memory":
             yield memory_suite.table()
+        if name == "download":
+            yield js_suites.download()
         if name.endswith("-load"):
             yield load_suite.table(kind, options.exporter)
         if name.endswith("-lengths"):
@@ -61,7 +71,7 @@ def main() -> None:
     cpu, best = kernelry.Device.shared("cpu"), kernelry.Device.shared("auto")
     known = [*CPU_SUITES, *GPU_SUITES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=known, default=known if best.kind == "webgpu" else CPU_SUITES)
+    parser.add_argument("--suites", nargs="+", choices=[*known, *DAWN_SUITES, *WASM_SUITES], default=known if best.kind == "webgpu" else CPU_SUITES)
     parser.add_argument("--threads", nargs="+", type=int, default=[n for n in (1, 2, 16) if n <= cpu.info["threads"]])
     parser.add_argument("--rounds", type=int, default=7, choices=range(2, 100), metavar="2..99")
     parser.add_argument("--exporter", choices=zoo.EXPORTERS, default=zoo.EXPORTERS[0])
@@ -74,7 +84,7 @@ def main() -> None:
         f"{cpu.info['name']} ({os.cpu_count()} CPUs, {cpu.info['isa']})",
         f"ONNX Runtime {onnxruntime.__version__}",
     ]
-    if set(GPU_SUITES) & set(options.suites):
+    if {*GPU_SUITES, *DAWN_SUITES} & set(options.suites):
         names.insert(0, kernelry.Device.shared("webgpu").info["name"])
     title = ", ".join(names)
     options.out.mkdir(parents=True, exist_ok=True)

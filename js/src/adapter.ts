@@ -45,6 +45,26 @@ export interface DeviceInfo {
   limits?: Record<string, number>;
 }
 
+// Older browsers lack parts of it, or all.
+type AdapterInfo = Partial<GPUAdapterInfo> & { subgroupMatrixConfigs?: Iterable<SubgroupMatrixConfig> };
+
+// In Node only the adapter tells them, and its devices do not.
+const configsSeen = new Map<string, SubgroupMatrixConfig[]>();
+
+function identityOf({ vendor, device, description }: AdapterInfo): string {
+  return JSON.stringify([vendor, device, description]);
+}
+
+function configsIn(info: AdapterInfo): SubgroupMatrixConfig[] {
+  return [...(info.subgroupMatrixConfigs ?? [])].map(({ componentType, resultComponentType, M, N, K }) => ({
+    componentType,
+    resultComponentType,
+    M,
+    N,
+    K,
+  }));
+}
+
 function limitsOf(limits: GPUSupportedLimits): Record<string, number> {
   const names = Object.keys(LIMITS) as (keyof typeof LIMITS)[];
   return Object.fromEntries(names.map((name) => [name, Math.min(limits[name], LIMITS[name])]));
@@ -52,6 +72,8 @@ function limitsOf(limits: GPUSupportedLimits): Record<string, number> {
 
 /** What to ask of an adapter, so that a GPUDevice of your own runs kernelry at full speed. */
 export function deviceDescriptor(adapter: GPUAdapter): GPUDeviceDescriptor {
+  const info: AdapterInfo = adapter.info ?? {};
+  configsSeen.set(identityOf(info), configsIn(info));
   return {
     requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
     requiredLimits: limitsOf(adapter.limits),
@@ -71,14 +93,10 @@ export async function requestGpuDevice(): Promise<GPUDevice> {
 
 /** @internal */
 export function describe(device: GPUDevice): DeviceInfo {
-  // Older browsers lack parts of it, or all.
-  const info = (device.adapterInfo ?? {}) as Partial<GPUAdapterInfo> & {
-    subgroupMatrixConfigs?: Iterable<SubgroupMatrixConfig>;
-  };
+  const info: AdapterInfo = device.adapterInfo ?? {};
   const { vendor = "", architecture = "", description = "", subgroupMinSize = 4, subgroupMaxSize = 128 } = info;
-  const subgroupMatrixConfigs = [...(info.subgroupMatrixConfigs ?? [])].map(
-    ({ componentType, resultComponentType, M, N, K }) => ({ componentType, resultComponentType, M, N, K }),
-  );
+  const own = configsIn(info);
+  const subgroupMatrixConfigs = own.length > 0 ? own : (configsSeen.get(identityOf(info)) ?? []);
   const isFallbackAdapter = info.isFallbackAdapter ?? false;
   return {
     kind: "webgpu",

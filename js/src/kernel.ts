@@ -4,7 +4,6 @@ import { Call } from "./call.js";
 import { getDevice, type Device, type DeviceChoice } from "./device.js";
 import { checkOptions, KernelryError, kindOf, messageOf } from "./error.js";
 import type { Output, TensorInput } from "./inputs.js";
-import type { Opening } from "./line.js";
 import { Operator } from "./operator.js";
 import type { BufferInput, DeviceTensor } from "./tensor.js";
 
@@ -88,7 +87,7 @@ export async function getKernel(name: string, options: KernelOptions = {}): Prom
   }
   const device = await getDevice(options.device);
   const { line } = device;
-  const of = (opening: Opening): Operator => Operator.of(opening, name, version ?? 0);
+  const of = Operator.finder(name, version ?? 0);
   const operator = (await line.run(of)).name;
 
   const run = (inputs: Inputs, given: CallOptions = {}): Promise<unknown> =>

@@ -11,6 +11,7 @@ export class Operator {
   readonly aliases: PropertyDescriptorMap;
   readonly #runtime: Runtime;
   readonly #needsValues = new Map<string, boolean>();
+  readonly #outputKeys = new Map<string, string>();
 
   private constructor(runtime: Runtime, name: string, version: number) {
     const [number, fullName, outputs] = runtime.ask<[number, string, [string, string][]]>("kernel", name, version);
@@ -27,13 +28,16 @@ export class Operator {
     }, {});
   }
 
-  static of({ runtime }: Opening, name: string, version: number): Operator {
-    let operators = known.get(runtime);
-    if (!operators) known.set(runtime, (operators = new Map<string, Operator>()));
+  /** Gives a function that finds the operator in whichever opening is the current one. */
+  static finder(name: string, version: number): (opening: Opening) => Operator {
     const key = `${name} ${version}`;
-    let operator = operators.get(key);
-    if (!operator) operators.set(key, (operator = new Operator(runtime, name, version)));
-    return operator;
+    return ({ runtime }) => {
+      let operators = known.get(runtime);
+      if (!operators) known.set(runtime, (operators = new Map<string, Operator>()));
+      let operator = operators.get(key);
+      if (!operator) operators.set(key, (operator = new Operator(runtime, name, version)));
+      return operator;
+    };
   }
 
   /** Whether shapes depend on that input's elements. */
@@ -46,6 +50,9 @@ export class Operator {
 
   /** The call key of the output with that name. */
   outputKey(name: string): string {
-    return this.#runtime.ask("outputKey", this.number, name);
+    let key = this.#outputKeys.get(name);
+    if (key === undefined)
+      this.#outputKeys.set(name, (key = this.#runtime.ask<string>("outputKey", this.number, name)));
+    return key;
   }
 }

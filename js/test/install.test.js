@@ -10,7 +10,8 @@ import { fileURLToPath } from "node:url";
 import { stripVTControlCharacters } from "node:util";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 
-import { launchChromium, openPage, outputOf } from "./browser.js";
+import { launchChromium, openPage } from "./browser.js";
+import { outputOf } from "./programs.js";
 
 const PACKAGE = fileURLToPath(new URL("..", import.meta.url));
 const VITE = "node_modules/vite/bin/vite.js";

@@ -9,7 +9,8 @@ import { fileURLToPath } from "node:url";
 import { build, preview } from "vite";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 
-import { launchChromium, miniLmFile, openPage, python } from "./browser.js";
+import { launchChromium, openPage } from "./browser.js";
+import { miniLmFile, python } from "./programs.js";
 
 const TIMEOUT = 180_000;
 

@@ -3,7 +3,7 @@ import { readFile } from "node:fs/promises";
 import { beforeAll, expect, test } from "vitest";
 
 import { Tokenizer } from "../page/search/tokenizer.ts";
-import { miniLmFile, python } from "./browser.js";
+import { miniLmFile, python } from "./programs.js";
 
 const span = (first, last) => Array.from({ length: last - first + 1 }, (_, i) => String.fromCodePoint(first + i));
 

@@ -41,8 +41,8 @@ Value matrix_tiles(const jinja::Arguments& arguments) {
   for (const Value& spec : fragment.m > 0 ? arguments[0]["matrixTiles"].as_list() : List()) {
     const auto size = [&](std::string_view name, int64_t least) {
       const int64_t value = spec[name].as_int();
-      if (value < least || value > 64 || (name != "k" && !is_power_of_two(value))) {
-        fail("in the tile {}, {} must be from {} to 64, and but for k a power of two", to_json(spec), name, least);
+      if (value < least || value > 64 || !is_power_of_two(value)) {
+        fail("in the tile {}, {} must be a power of two from {} to 64", to_json(spec), name, least);
       }
       return value;
     };
@@ -53,7 +53,8 @@ Value matrix_tiles(const jinja::Arguments& arguments) {
     const int64_t k = size("k", 1) * fragment.k;
     const int64_t threads = rows * columns * device["adapterInfo"]["subgroupMaxSize"].as_int();
     const int64_t bytes = 16 * std::max(slice_vectors(m, k) + slice_vectors(n, k), rows * fragment.m * (n / 4 + 1));
-    if (threads < n / 4 || threads > max_threads(device)) continue;
+    // The invocations cover whole rows of the strip, and of each slice eight rows if those are short.
+    if (threads < std::max({n / 4, m / 8, k / 8, int64_t{32}}) || threads > max_threads(device)) continue;
     if (bytes > device["limits"]["maxComputeWorkgroupStorageSize"].as_int()) continue;
     tiles.push_back(merged(spec, Dict{{"m", m},
                                       {"n", n},

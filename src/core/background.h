@@ -1,9 +1,9 @@
-// Runs jobs in order of arrival on a bounded number of threads, which exist only while there is work.
+// Runs jobs on a bounded number of threads, which exist only while there is work.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <future>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -15,20 +15,21 @@ class Background {
   // With no threads, a job runs when its result is first asked for.
   explicit Background(size_t max_threads) : max_threads_(max_threads) {}
 
+  // Of the jobs that wait, the largest goes first, so that none is left to run alone at the end.
   template <class Job>
-  auto start(Job job) {
+  auto start(Job job, size_t size = 0) {
     const auto result = std::async(std::launch::deferred, std::move(job)).share();
-    if (max_threads_ > 0) add([result] { result.wait(); });
+    if (max_threads_ > 0) add([result] { result.wait(); }, size);
     return result;
   }
 
  private:
-  void add(std::function<void()> job);
+  void add(std::function<void()> job, size_t size);
   void work();
 
   size_t max_threads_;
   std::mutex mutex_;
-  std::deque<std::function<void()>> waiting_;
+  std::multimap<size_t, std::function<void()>, std::greater<>> waiting_;
   size_t working_ = 0;
   std::vector<std::future<void>> threads_;  // last, so that they end first
 };

@@ -68,6 +68,18 @@ TEST(WebGpu, TensorsOutliveTheirDeviceAndBelongToIt) {
   }
 }
 
+TEST(WebGpu, CompilingAheadLeavesNothingToCompile) {
+  const Kernel gemm = get_kernel("ai.onnx.Gemm", Device("webgpu"));
+  const Floats numbers{1, 2, 3, 4};
+  const View square(numbers.data(), {2, 2});
+  const std::vector<Argument> arguments{{"a", square}, {"b", square}};
+  gemm.compile(arguments);
+  const int64_t compiled = gemm.device().shaders_compiled();
+  EXPECT_GT(compiled, 0);
+  EXPECT_EQ(gemm(arguments)["y"].to_vector<float>(), Floats({7, 10, 15, 22}));
+  EXPECT_EQ(gemm.device().shaders_compiled(), compiled);
+}
+
 // Copies its input in row-major order, and counts how often it is made and how often it packs.
 struct Probe final : CpuKernel {
   static inline int made = 0;

@@ -4,6 +4,10 @@
 #include <algorithm>
 #include <thread>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "core/background.h"
 #include "webgpu/native/shaders.h"
 #include "webgpu/native/stream.h"
@@ -30,7 +34,14 @@ Span span_of(const Placement& placement) {
 
 // Only wgpu-native is known to take calls from several threads. Each compiler at work holds megabytes.
 size_t compiler_threads() {
-  return api().GetVersion != nullptr ? std::clamp(std::thread::hardware_concurrency(), 1U, 8U) : 0;
+  return api().GetVersion != nullptr ? std::clamp(std::thread::hardware_concurrency(), 1U, 6U) : 0;
+}
+
+// Or each thread's heap would stay as large as its compiler has made it.
+void return_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 class NativeDriver final : public Driver {
@@ -49,8 +60,10 @@ class NativeDriver final : public Driver {
   std::shared_ptr<const Object> compile(const Dispatch& dispatch, const Plan& plan) override {
     return std::make_shared<Holder<FuturePipeline>>(
         compilers_.start([device = connection_.device(), dispatch, trusted = plan.trusted] {
-          return compile_pipeline(device, dispatch, trusted);
-        }));
+          Pipeline pipeline = compile_pipeline(device, dispatch, trusted);
+          return_free_memory();
+          return pipeline;
+        }, dispatch.wgsl.size()));
   }
 
   void wait_for(const Object& pipeline) override { held_by<FuturePipeline>(pipeline).wait(); }
