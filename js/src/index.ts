@@ -1,4 +1,3 @@
-/// <reference types="@webgpu/types" preserve="true" />
 export { deviceDescriptor, type DeviceInfo } from "./adapter.js";
 export type { DType, HostInput, HostTensor, TypedArray } from "./arrays.js";
 export { Device, disposeSharedKernelRuntime, getDevice, type DeviceChoice } from "./device.js";

@@ -38,6 +38,8 @@ export class Line {
       try {
         return await job(opening);
       } catch (error) {
+        // A loss can come between any two steps of a job, and explains whatever fails next.
+        if (!(error instanceof KernelryError)) opening.runtime.check();
         await opening.runtime.downloads().catch(() => {});
         throw error;
       } finally {
@@ -68,9 +70,9 @@ export class Line {
     return this.between(() => {
       if (this.#opening?.runtime.closed === undefined) this.#opening?.runtime.driver?.stream.submit();
       this.#opening?.runtime.close(DISPOSED);
-      if (!this.owned) return;
+      if (!this.owned || !this.#gpuDevice) return;
       this.#lost = DISPOSED;
-      this.#gpuDevice?.destroy();
+      this.#gpuDevice.destroy();
     });
   }
 

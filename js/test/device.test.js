@@ -56,6 +56,8 @@ test("a buffer that cannot serve is an error, never zeros", async () => {
   const run = (buffer, shape = [4]) => neg({ x: { buffer, shape } });
   await expectError(run(bufferWith(gpuDevice, data), [5]), /takes 20 bytes, but its buffer has 16/);
   await expectError(run(bufferWith(gpuDevice, data, GPUBufferUsage.VERTEX)), /lacks the usage STORAGE/);
+  const outputs = { y: { buffer: bufferWith(gpuDevice, data.subarray(1), GPUBufferUsage.STORAGE), shape: [3] } };
+  await expectError(neg({ x: f32([1, 2, 3]) }, { outputs }), /lacks the usage COPY_DST/);
   await expectError(run(data.buffer), /must be a GPUBuffer/);
   await expectError(run(bufferWith(another, data)), /the GPU failed/);
   const destroyed = bufferWith(gpuDevice, data);

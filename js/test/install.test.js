@@ -16,6 +16,7 @@ import { outputOf } from "./programs.js";
 const PACKAGE = fileURLToPath(new URL("..", import.meta.url));
 const VITE = "node_modules/vite/bin/vite.js";
 const TSC = "node_modules/typescript/bin/tsc";
+const STRICT = ["--strict", "--target", "es2022"];
 const TIMEOUT = 120_000;
 
 const PROGRAM = `
@@ -27,7 +28,10 @@ const a = { data: new Float32Array([1, 2, 3, 4, 5, 6]), shape: [2, 3] };
 const b = { data: new Float32Array([7, 8, 9, 10, 11, 12]), shape: [3, 2] };
 const y: HostTensor = (await gemm({ a, b }, { attrs: { alpha: 0.5 } })).y;
 const hasCases = (await listCases(gemm.operator, "test.json")).length > 0;
-const result = JSON.stringify({ device: gemm.device.kind, shape: y.shape, y: [...y.data].map(Number), hasCases });
+const Half = (globalThis as { Float16Array?: Float32ArrayConstructor }).Float16Array;
+const x = Half && { data: new Half([1.5]), shape: [1, 1] };
+const half = x && String((await gemm({ a: x, b: x })).y.data);
+const result = JSON.stringify({ device: gemm.device.kind, shape: y.shape, y: [...y.data].map(Number), hasCases, half });
 if (typeof document === "undefined") console.log(result);
 else document.body.append(Object.assign(document.createElement("output"), { textContent: result }));
 
@@ -56,7 +60,7 @@ beforeAll(async () => {
   await writeFile(join(project, "index.html"), '<!doctype html><body><script type="module" src="/main.ts"></script>');
   await writeFile(join(project, "main.ts"), PROGRAM);
   const [{ filename }] = JSON.parse(await inProject("npm", "pack", "--json", PACKAGE));
-  const packages = [`./${filename}`, await pinned("vite"), await pinned("typescript")];
+  const packages = [`./${filename}`, await pinned("vite"), await pinned("typescript"), "typescript-5@npm:typescript@5.9"];
   await inProject("npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund", ...packages);
   browser = await launchChromium();
 }, 2 * TIMEOUT);
@@ -92,19 +96,16 @@ async function expectToRunOnWebGpu(address) {
       .then(() => page.textContent("output"))
       .then(resolve, reject);
   });
-  expect(JSON.parse(result)).toEqual({ device: "webgpu", ...EXPECTED });
+  expect(JSON.parse(result)).toEqual({ device: "webgpu", ...EXPECTED, half: "2.25" });
   expect(await dispatches()).toBeGreaterThan(0);
 }
 
-const tsc = (...args) => node(TSC, "--strict", "--target", "es2022", ...args, "main.ts");
+const tsc = (...args) => node(TSC, ...STRICT, ...args, "main.ts");
 
-test("the declarations pass a strict check for a bundler", { timeout: TIMEOUT }, async () => {
+test("the declarations pass a strict check for a bundler, in TypeScript 6 and 5", { timeout: TIMEOUT }, async () => {
   const options = ["--noEmit", "--module", "esnext", "--moduleResolution", "bundler"];
-  expect(await tsc(...options, "--skipLibCheck")).toBe("");
-  // @webgpu/types and the DOM library of TypeScript 6 contradict each other. Nothing else may be wrong.
-  const lines = (await tsc(...options).catch((error) => error.message)).split("\n");
-  const theirs = /^node_modules\/(@webgpu\/types\/|typescript\/lib\/lib\.dom\.)/;
-  expect(lines.filter((line) => line.includes("error TS") && !theirs.test(line))).toEqual([]);
+  expect(await tsc(...options)).toBe("");
+  expect(await node("node_modules/typescript-5/bin/tsc", ...STRICT, ...options, "main.ts")).toBe("");
 });
 
 test("it runs on WebGPU from Vite's build", { timeout: TIMEOUT }, async () => {
@@ -119,5 +120,5 @@ test("it runs on WebGPU from Vite's development server", { timeout: TIMEOUT }, a
 test("it compiles for Node, and runs on the CPU there without Dawn", { timeout: TIMEOUT }, async () => {
   expect(existsSync(join(project, "node_modules", "webgpu"))).toBe(false);
   await tsc("--module", "nodenext", "--skipLibCheck", "--outDir", "compiled");
-  expect(JSON.parse(await node("compiled/main.js"))).toEqual({ device: "cpu", ...EXPECTED });
+  expect(JSON.parse(await node("compiled/main.js"))).toMatchObject({ device: "cpu", ...EXPECTED });
 });

@@ -140,7 +140,7 @@ describe.each(DEVICES)("on %s", (device) => {
 
   test("an index out of range is an error, also when the result stays", async () => {
     const gather = (index, output) => call("ai.onnx.Gather", { data: bias, indices: i64([0, index]) }, { output });
-    for (const output of ["cpu", "gpu"]) await expectError(gather(2, output), /^ai\.onnx\.Gather: .*index 2/);
+    for (const output of ["cpu", "gpu"]) await expectError(gather(2, output), /^ai\.onnx\.Gather: indices holds 2/);
     expect(await valuesOf((await gather(-1)).output)).toEqual([10, 20]);
   });
 

@@ -7,7 +7,7 @@ import { InferenceSession } from "kernelry";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 
 import { miniLmFile, python } from "./programs.js";
-import { DEVICES, expectError, f32, i64, valuesOf } from "./support.js";
+import { DEVICES, expectError, f32, i64, range, valuesOf } from "./support.js";
 
 let folder;
 let minilm;
@@ -121,9 +121,11 @@ describe.each(DEVICES)("on %s", (device) => {
   });
 });
 
-test("a lost device rejects a run, and the next one recovers", async () => {
+test.each(range(12))("a device that is lost after %i turns rejects a run, and the next one recovers", async (turns) => {
   const session = await InferenceSession.create(file("lookup.onnx"), { device: "webgpu" });
+  await lookUp(session, 0);
   const pending = expectError(lookUp(session, 1), /lost/);
+  for (let turn = 0; turn < turns; ++turn) await null;
   session.device.gpuDevice.destroy();
   await pending;
   expect(await lookUp(session, 1)).toEqual([2, 3]);

@@ -7,6 +7,7 @@ import { findGpu } from "../dist/platform/node.js";
 
 export const DEVICES = ["cpu", "webgpu"];
 export const { GPUBufferUsage } = globals;
+const ANY_USE = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
 
 export const f32 = (data, shape = [data.length]) => ({ data: new Float32Array(data), shape });
 export const i64 = (data, shape = [data.length]) => ({ data: BigInt64Array.from(data, BigInt), shape });
@@ -27,7 +28,7 @@ export async function expectError(work, message) {
     () => undefined,
     (thrown) => thrown,
   );
-  expect(error).toBeInstanceOf(KernelryError);
+  expect(error, error?.stack).toBeInstanceOf(KernelryError);
   expect(error.message).toMatch(message);
 }
 
@@ -39,7 +40,7 @@ export async function ownGpuDevice({ plain = false } = {}) {
   return gpuDevice;
 }
 
-export function bufferWith(gpuDevice, data, usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC) {
+export function bufferWith(gpuDevice, data, usage = ANY_USE) {
   const buffer = gpuDevice.createBuffer({ size: data.byteLength, usage, mappedAtCreation: true });
   new data.constructor(buffer.getMappedRange()).set(data);
   buffer.unmap();
