@@ -71,7 +71,12 @@ def main() -> None:
     cpu, best = kernelry.Device.shared("cpu"), kernelry.Device.shared("auto")
     known = [*CPU_SUITES, *GPU_SUITES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=[*known, *DAWN_SUITES, *WASM_SUITES], default=known if best.kind == "webgpu" else CPU_SUITES)
+    parser.add_argument(
+        "--suites",
+        nargs="+",
+        choices=[*known, *DAWN_SUITES, *WASM_SUITES],
+        default=known if best.kind == "webgpu" else CPU_SUITES,
+    )
     parser.add_argument("--threads", nargs="+", type=int, default=[n for n in (1, 2, 16) if n <= cpu.info["threads"]])
     parser.add_argument("--rounds", type=int, default=7, choices=range(2, 100), metavar="2..99")
     parser.add_argument("--exporter", choices=zoo.EXPORTERS, default=zoo.EXPORTERS[0])

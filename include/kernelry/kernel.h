@@ -65,7 +65,8 @@ class Kernel {
     return (*this)(std::span(arguments.begin(), arguments.size()), options);
   }
 
-  // Does all that such a call needs to be fast from the first time on, without reading the tensors that it would run on.
+  // Does all that such a call needs to be fast from the first time on, without reading the tensors that it would run
+  // on.
   void compile(std::span<const Argument> arguments, const CallOptions& options = {}) const;
 
   // What such a call would do, without running it: "variant", "passedOver", "eligible", "outputs", "dispatches".

@@ -47,7 +47,8 @@ class FrontDriver final : public webgpu::Driver {
 
   std::shared_ptr<const Object> compile(const Dispatch& dispatch, const Plan& plan) override {
     List types;
-    for (const Binding& binding : dispatch.bindings) types.emplace_back(binding.writable ? "storage" : "read-only-storage");
+    for (const Binding& binding : dispatch.bindings)
+      types.emplace_back(binding.writable ? "storage" : "read-only-storage");
     if (!dispatch.uniforms.empty()) types.emplace_back("uniform");
     std::string shader;
     encode(Dict{{"label", dispatch.id}, {"code", dispatch.wgsl}, {"types", types}}, shader);
@@ -77,7 +78,8 @@ class FrontDriver final : public webgpu::Driver {
   }
 
   void copy(const Placement& from, const Placement& to) override {
-    if (!front_copy(number_of(*from.buffer), real(from.offset), number_of(*to.buffer), real(to.offset), real(from.bytes)))
+    if (!front_copy(number_of(*from.buffer), real(from.offset), number_of(*to.buffer), real(to.offset),
+                    real(from.bytes)))
       fail("{}", failure());
   }
 

@@ -57,7 +57,8 @@ const Handler kExplainCase("explainCase", [](std::span<const Value> arguments) {
 // The operator, a case, and a variant.
 const Handler kBenchmark("benchmark", [](std::span<const Value> arguments) -> Value {
   const Kernel kernel = get_kernel(arguments[0].as_string(), device());
-  return keep(std::make_shared<Benchmark>(kernel, case_named(kernel, "bench.json", arguments[1]), arguments[2].as_string()));
+  return keep(
+      std::make_shared<Benchmark>(kernel, case_named(kernel, "bench.json", arguments[1]), arguments[2].as_string()));
 });
 
 const Handler kWarmUp("warmUp", [](std::span<const Value> arguments) -> Value {

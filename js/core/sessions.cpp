@@ -24,7 +24,8 @@ graph::RemoteFile remote_file(const Value& name) {
 List described(const std::vector<TensorInfo>& infos) {
   List list;
   for (const TensorInfo& info : infos) {
-    list.emplace_back(Dict{{"name", info.name}, {"dtype", name_of(info.dtype)}, {"shape", info.shape ? *info.shape : Value()}});
+    list.emplace_back(
+        Dict{{"name", info.name}, {"dtype", name_of(info.dtype)}, {"shape", info.shape ? *info.shape : Value()}});
   }
   return list;
 }
@@ -35,17 +36,19 @@ const Handler kLoad("load", [](std::span<const Value> arguments) {
   graph::RemoteFiles files;
   for (const auto& [location, name] : arguments[1].as_dict()) files[location] = remote_file(name);
   files[own] = remote_file(arguments[0]);
-  return naming([&] { return own; }, [&]() -> Value {
-    const auto thin = std::make_shared<const std::string>(thin_model(files[own], own));
-    const auto model = std::make_shared<graph::Model>(graph::import_onnx(std::make_shared<const Bytes>(*thin, thin), "", files),
-                                                      device(), SessionOptions{arguments[2].truthy(), arguments[3].truthy()});
-    const std::vector<std::string>& warnings = model->program().warnings();
-    return Dict{{"number", keep(model)},
-                {"inputs", described(model->inputs())},
-                {"outputs", described(model->outputs())},
-                {"nodes", graph::describe_nodes(model->program().graph())},
-                {"warnings", List(warnings.begin(), warnings.end())}};
-  });
+  return naming([&] { return own; },
+                [&]() -> Value {
+                  const auto thin = std::make_shared<const std::string>(thin_model(files[own], own));
+                  const auto model = std::make_shared<graph::Model>(
+                      graph::import_onnx(std::make_shared<const Bytes>(*thin, thin), "", files), device(),
+                      SessionOptions{arguments[2].truthy(), arguments[3].truthy()});
+                  const std::vector<std::string>& warnings = model->program().warnings();
+                  return Dict{{"number", keep(model)},
+                              {"inputs", described(model->inputs())},
+                              {"outputs", described(model->outputs())},
+                              {"nodes", graph::describe_nodes(model->program().graph())},
+                              {"warnings", List(warnings.begin(), warnings.end())}};
+                });
 });
 
 // The model, the feeds, the outputs' names, and whether they must be on the device.

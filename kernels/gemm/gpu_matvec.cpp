@@ -65,18 +65,11 @@ Value matvec_tile(const jinja::Arguments& arguments) {
       tuned("parts", std::clamp<int64_t>(p.k * tile_n / 32768, 1, std::max<int64_t>(units / (p.n / tile_n + 1), 1)));
   const int64_t steps = p.k / parts / (depth * slices);
   // A second step in flight takes registers, which must not cost the GPU its invocations.
-  const bool crowded = along_k ? rows >= 4 || width == 8 : sums >= 16 || (sums >= 8 && width == 8 && lanes * slices >= 512);
+  const bool crowded =
+      along_k ? rows >= 4 || width == 8 : sums >= 16 || (sums >= 8 && width == 8 && lanes * slices >= 512);
   const int64_t unroll = tuned("unroll", crowded || steps < 2 ? 1 : 2);
-  return Dict{{"m", rows},
-              {"n", tile_n},
-              {"k", depth * slices},
-              {"threadN", columns},
-              {"threadK", depth},
-              {"widthA", depth},
-              {"widthB", width},
-              {"unroll", unroll},
-              {"shuffle", shuffle},
-              {"parts", parts}};
+  return Dict{{"m", rows},       {"n", tile_n},     {"k", depth * slices}, {"threadN", columns}, {"threadK", depth},
+              {"widthA", depth}, {"widthB", width}, {"unroll", unroll},    {"shuffle", shuffle}, {"parts", parts}};
 }
 
 const ManifestFunction kGemmMatvecTile("gemmMatvecTile", matvec_tile);

@@ -55,7 +55,8 @@ Tensor tensor_from_bytes(DType dtype, const Shape& shape, std::string_view bytes
 }
 
 std::string_view bytes_in(const Tensor& tensor) {
-  return {static_cast<const char*>(tensor.view().data), static_cast<size_t>(bytes_of(tensor.dtype(), tensor.shape().count()))};
+  return {static_cast<const char*>(tensor.view().data),
+          static_cast<size_t>(bytes_of(tensor.dtype(), tensor.shape().count()))};
 }
 
 }  // namespace kernelry::formats

@@ -45,7 +45,8 @@ std::pair<uint64_t, uint64_t> range_of(formats::TensorProto& proto, uint64_t nee
 
 const std::shared_ptr<const Bytes>& Initializers::external(const std::string& location) {
   if (const auto found = external_.find(location); found != external_.end()) return found->second;
-  if (path_.empty()) fail("its data is in the file '{}', so the model must be loaded from its path, or with that file", location);
+  if (path_.empty())
+    fail("its data is in the file '{}', so the model must be loaded from its path, or with that file", location);
   const fs::path relative = fs::path(location).lexically_normal();
   if (location.empty() || location.find('\0') != std::string::npos || relative.has_root_path() ||
       *relative.begin() == "..") {
@@ -86,7 +87,8 @@ Tensor Initializers::tensor_of(formats::TensorProto& proto) {
 
 formats::NamedTensor Initializers::dense(std::string_view message) {
   formats::TensorProto proto(message);
-  return {proto.name, naming([&] { return formatted("the tensor '{}'", proto.name); }, [&] { return tensor_of(proto); })};
+  return {proto.name,
+          naming([&] { return formatted("the tensor '{}'", proto.name); }, [&] { return tensor_of(proto); })};
 }
 
 formats::NamedTensor Initializers::sparse(std::string_view message) {

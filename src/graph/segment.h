@@ -31,9 +31,9 @@ struct Step {
 struct Segment {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
-  std::vector<Slice> outputs;      // of the stage: each a whole result, or a constant on the host
+  std::vector<Slice> outputs;        // of the stage: each a whole result, or a constant on the host
   std::vector<uint64_t> slot_bytes;  // of the workspace, falling
-  std::vector<size_t> faulting;    // the steps that may note a fault
+  std::vector<size_t> faulting;      // the steps that may note a fault
 };
 
 // Drops the steps whose results nothing reads, and lets scratch buffers share slots when their lives do not overlap.

@@ -20,7 +20,9 @@ Token read_name(std::string_view rest) {
 
 // By a stream, because libc++ has std::from_chars for doubles only from version 20.
 Token read_real(std::string_view rest) {
-  const auto past_digits = [&](size_t from) { return std::min(rest.find_first_not_of("0123456789", from), rest.size()); };
+  const auto past_digits = [&](size_t from) {
+    return std::min(rest.find_first_not_of("0123456789", from), rest.size());
+  };
   size_t end = past_digits(0);
   if (rest.substr(end).starts_with('.')) end = past_digits(end + 1);
   if (end + 1 < rest.size() && (rest[end] == 'e' || rest[end] == 'E')) {

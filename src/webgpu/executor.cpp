@@ -72,9 +72,10 @@ class GpuExecutable final : public Executable {
       const Tensor* there = destinations[i] != nullptr ? resident(destinations[i]->memory) : nullptr;
       stays = stays || there != nullptr;
       // WebGPU forbids a dispatch to read and write one buffer.
-      const bool direct =
-          there != nullptr && is_padded(*there) &&
-          std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) + std::ranges::count(tensors.outputs, there->storage(), &Tensor::storage) == 0;
+      const bool direct = there != nullptr && is_padded(*there) &&
+                          std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) +
+                                  std::ranges::count(tensors.outputs, there->storage(), &Tensor::storage) ==
+                              0;
       tensors.outputs.push_back(direct ? *there : allocate(gpu_, outputs_[i]));
     }
     for (const uint64_t bytes : plan_.intermediate_bytes) {

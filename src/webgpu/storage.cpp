@@ -56,7 +56,8 @@ void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<const Tenso
   const auto fetch = [&] {
     gpu.driver->read(parts, [&gpu, targets](size_t i, const void* data) {
       const MutableView target = writable(targets[i]);
-      copy_elements(View(data, Layout(stored_dtype(target.dtype, gpu.info()), target.shape)), target.dtype, target.data);
+      copy_elements(View(data, Layout(stored_dtype(target.dtype, gpu.info()), target.shape)), target.dtype,
+                    target.data);
     });
     parts.clear();
     targets.clear();
@@ -90,7 +91,8 @@ Placement placement_of(const Tensor& tensor) {
 
 bool is_padded(const Tensor& tensor) {
   const Placement placement = placement_of(tensor);
-  const int64_t end = round_up(static_cast<int64_t>(placement.offset + std::max<uint64_t>(placement.bytes, 1)), kGpuPadding);
+  const int64_t end =
+      round_up(static_cast<int64_t>(placement.offset + std::max<uint64_t>(placement.bytes, 1)), kGpuPadding);
   return storage_of(tensor).buffer().bytes >= end;
 }
 
@@ -116,7 +118,7 @@ Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense) {
       copy_elements(source, first, length, stored, gathered.data());
     }
     gpu->driver->write({storage_of(tensor).buffer().handle.get(), bytes_of(stored, first), bytes},
-                      as_it_is ? advance(source.data, first, stored) : gathered.data());
+                       as_it_is ? advance(source.data, first, stored) : gathered.data());
   }
   return tensor;
 }

@@ -108,7 +108,8 @@ void Connection::open_device(bool default_limits) {
     descriptor.requiredLimits = &limits;
     ask_for(WGPUFeatureName_ShaderF16, "shader-f16");
     // wgpu-native's differ from the standard's in that shaders must not enable them.
-    if (api().GetVersion != nullptr) ask_for(static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup), "wgpu-subgroups");
+    if (api().GetVersion != nullptr)
+      ask_for(static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup), "wgpu-subgroups");
     if (api().GetVersion == nullptr) ask_for(WGPUFeatureName_Subgroups, "subgroups");
   }
   descriptor.requiredFeatures = required.data();

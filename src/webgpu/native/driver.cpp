@@ -58,12 +58,13 @@ class NativeDriver final : public Driver {
   }
 
   std::shared_ptr<const Object> compile(const Dispatch& dispatch, const Plan& plan) override {
-    return std::make_shared<Holder<FuturePipeline>>(
-        compilers_.start([device = connection_.device(), dispatch, trusted = plan.trusted] {
+    return std::make_shared<Holder<FuturePipeline>>(compilers_.start(
+        [device = connection_.device(), dispatch, trusted = plan.trusted] {
           Pipeline pipeline = compile_pipeline(device, dispatch, trusted);
           return_free_memory();
           return pipeline;
-        }, dispatch.wgsl.size()));
+        },
+        dispatch.wgsl.size()));
   }
 
   void wait_for(const Object& pipeline) override { held_by<FuturePipeline>(pipeline).wait(); }

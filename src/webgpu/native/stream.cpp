@@ -38,7 +38,8 @@ void Stream::dispatch(WGPUComputePipeline pipeline, WGPUBindGroup group, const s
 }
 
 void Stream::copy(const Span& from, const Span& to) {
-  api().CommandEncoderCopyBufferToBuffer(encoder_outside_pass(), from.buffer, from.offset, to.buffer, to.offset, from.bytes);
+  api().CommandEncoderCopyBufferToBuffer(encoder_outside_pass(), from.buffer, from.offset, to.buffer, to.offset,
+                                         from.bytes);
 }
 
 void Stream::write(const Span& to, const void* data) {
