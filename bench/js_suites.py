@@ -4,6 +4,7 @@ import gzip
 import itertools
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,23 +19,32 @@ from timing import Contestant, Row, alternate
 
 NATIVE = "native"
 CHECKED = "with a browser's checks"
+UNRECORDED = "call by call"
 
 
 def _product(worker: Worker, product: Product) -> Contestant:
     inputs = {"a": product.a, "b": product.b, "bias": product.bias}
-    contestant, y = worker.start(inputs, product.dtype, operator="ai.onnx.Gemm", attrs=product.attrs)
+    task = {"operator": "ai.onnx.Gemm", "attrs": product.attrs, "recorded": worker.name != UNRECORDED}
+    contestant, y = worker.start(inputs, product.dtype, **task)
     product.check("kernelry", y.reshape(product.shape[0], -1))
     return contestant
 
 
 def gemm(device: kernelry.Device, rounds: int) -> Iterator[Row]:
     shapes = gpu_suites.SHAPES + ODD_SHAPES + UNTUNED_SHAPES
-    with Worker("kernelry", "dawn") as dawn, Worker(CHECKED, "dawn-checked") as checked:
+    with (
+        Worker("kernelry", "dawn") as dawn,
+        Worker(UNRECORDED, "dawn") as unrecorded,
+        Worker(CHECKED, "dawn-checked") as checked,
+        ThreadPoolExecutor() as pool,  # the processes compile side by side
+    ):
         for dtype, shape, transposed in itertools.product(("float16", "float32"), shapes, (False, True)):
             product = Product(shape, transposed, dtype)
+            workers = [dawn, unrecorded, *[checked] * (dtype == "float16")]
+            started = pool.map(_product, workers, itertools.repeat(product))
             native, peer = gpu_suites.gemm_contestants(device, product, 1)
             native.name = NATIVE
-            ours = [_product(worker, product) for worker in ([dawn, checked] if dtype == "float16" else [dawn])]
+            ours = list(started)
             # Tensor cores draw so much power that the card slows down for whoever comes next, so they go last.
             groups = [[peer, native], ours] if dtype == "float16" else [[*ours, peer, native]]
             seconds: dict[str, list[float]] = {"kernelry": []}

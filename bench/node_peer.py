@@ -45,7 +45,7 @@ class Worker:
                 array.tofile(Path(folder, key))
                 stored[key] = {"file": str(Path(folder, key)), "dtype": array.dtype.name, "shape": array.shape}
             result = Path(folder, "the result")
-            self._ask({"copies": 1, **task, "inputs": stored, "result": str(result)})
+            self._ask({"copies": 1, "recorded": True, **task, "inputs": stored, "result": str(result)})
             return Contestant(self.name, self._count, self._run), np.fromfile(result, dtype)
 
     def _count(self) -> None:

@@ -22,6 +22,8 @@ interface Task {
   tunables: Record<string, unknown>;
   /** Operators rotate through this many copies of their tensors. */
   copies: number;
+  /** Whether an operator's calls are recorded, and then repeated. */
+  recorded: boolean;
   /** A model's symbols. */
   sizes: Record<string, number>;
   /** Where the first output of one call is written, for checking. */
@@ -53,27 +55,35 @@ async function checkedDevice(): Promise<GPUDevice> {
 }
 
 const choice = engine === "dawn-checked" ? await checkedDevice() : engine === "dawn" ? "webgpu" : "cpu";
-let held: kernelry.DeviceTensor[] = [];
+let held: { destroy(): void }[] = [];
 
 async function operator(name: string, task: Task): Promise<Repeat> {
   const kernel = await kernelry.getKernel(name, { device: choice });
   const { device } = kernel;
   const arrays = Object.entries(mapped(task.inputs, read));
-  const sets: [kernelry.Inputs, kernelry.CallOptions][] = [];
-  while (sets.length < task.copies) {
+  const turns: (() => Promise<unknown>)[] = [];
+  while (turns.length < task.copies) {
     const inputs: Record<string, kernelry.DeviceTensor> = {};
     for (const [key, array] of arrays) inputs[key] = await device.tensor(array);
     const options = { attrs: task.attrs, tunables: task.tunables };
     const y = (await kernel(inputs, { ...options, output: "gpu" })).y as kernelry.DeviceTensor;
-    if (sets.length === 0) writeFileSync(task.result, (await y.read()).data as Uint8Array);
     held.push(...Object.values(inputs), y);
-    sets.push([inputs, { ...options, outputs: { y } }]);
+    const into = { ...options, outputs: { y } };
+    const call = (): Promise<unknown> => kernel(inputs, into);
+    const recording = task.recorded ? await device.record(call) : undefined;
+    if (recording) held.push(recording);
+    turns.push(recording ? () => recording.run() : call);
+    if (turns.length > 1) continue;
+    // So that what is checked comes from what is timed.
+    device.gpuDevice?.queue.writeBuffer(y.buffer, 0, new Uint8Array(y.buffer.size));
+    await turns[0]?.();
+    writeFileSync(task.result, (await y.read()).data as Uint8Array);
   }
   return async (calls) => {
     for (let done = 0; done < calls;) {
       await device.batch(async () => {
         const end = Math.min(done + CALLS_IN_SUBMIT, calls);
-        for (; done < end; ++done) await kernel(...(sets[done % sets.length] as (typeof sets)[number]));
+        for (; done < end; ++done) await turns[done % turns.length]?.();
       });
     }
     await device.synchronize();
@@ -118,7 +128,7 @@ for await (const line of createInterface(process.stdin)) {
   if (typeof request === "number") {
     await repeat?.(request);
   } else {
-    for (const tensor of held) tensor.destroy();
+    for (const each of held) each.destroy();
     held = [];
     repeat = await (request.operator ? operator(request.operator, request) : model(request));
   }

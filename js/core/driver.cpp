@@ -23,6 +23,7 @@ struct Numbered final : Object {
   Numbered(const Numbered&) = delete;
   Numbered& operator=(const Numbered&) = delete;
   ~Numbered() override { front_release(number); }
+  bool recorded() const override { return front_is_recorded(number); }
 
   int32_t number;
   List experiments;  // the experimental features that a pipeline needs

@@ -24,6 +24,7 @@ KERNELRY_IMPORT(pipelineState) int32_t front_pipeline_state(int32_t pipeline);
 // An entry is a buffer, an offset and a size.
 KERNELRY_IMPORT(bind) int32_t front_bind(int32_t pipeline, const double* entries, size_t count);
 KERNELRY_IMPORT(release) void front_release(int32_t object);
+KERNELRY_IMPORT(isRecorded) bool front_is_recorded(int32_t buffer);
 
 KERNELRY_IMPORT(dispatch) void front_dispatch(int32_t pipeline, int32_t group, uint32_t x, uint32_t y, uint32_t z);
 // False if it fails.

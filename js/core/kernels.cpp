@@ -63,12 +63,13 @@ const Handler kOutputKey("outputKey", [](std::span<const Value> arguments) -> Va
 // Gives each output under its key, but for those that had a destination.
 const Handler kCall("call", [](std::span<const Value> arguments) -> Value {
   const CallOptions options = options_of(arguments);
-  const Results results = kept_as<Kernel>(arguments[0])(arguments_of(arguments[1]), options);
+  const auto& kernel = kept_as<Kernel>(arguments[0]);
+  const Results results = kernel(arguments_of(arguments[1]), options);
+  const auto port_of = [&](const Destination& destination) { return output_index(kernel.package(), destination.key); };
   List outputs;
   for (size_t i = 0; i < results.tensors().size(); ++i) {
-    const std::string key = results.key(i);
-    if (!results.tensors()[i].storage() || std::ranges::count(options.outputs, key, &Destination::key) > 0) continue;
-    outputs.emplace_back(List{key, handed_over(results.tensors()[i])});
+    if (!results.tensors()[i].storage() || std::ranges::count(options.outputs, i, port_of) > 0) continue;
+    outputs.emplace_back(List{results.key(i), handed_over(results.tensors()[i])});
   }
   return outputs;
 });

@@ -4,6 +4,7 @@ import { checkedHostTensor, isBits, type DType, type HostInput } from "./arrays.
 import { KernelryError, kindOf } from "./error.js";
 import { checkedRecord } from "./inputs.js";
 import { Line } from "./line.js";
+import { Recording } from "./recording.js";
 import { DeviceTensor } from "./tensor.js";
 
 /** "auto" takes a hardware GPU or else the CPU. Leaving it out takes any WebGPU adapter, or else the CPU. */
@@ -58,6 +59,12 @@ export class Device {
     } finally {
       await this.line.hold(-1);
     }
+  }
+
+  /** Runs `calls`, and keeps all that kernels do on this device meanwhile, but for uploads, to be repeated. */
+  async record(calls: () => unknown): Promise<Recording> {
+    if (typeof calls !== "function") throw new KernelryError(`record takes a function, not ${kindOf(calls)}`);
+    return Recording.of(this.line, calls);
   }
 
   /** Waits until all calls so far have finished. */

@@ -14,6 +14,7 @@ export type {
   OutputRequest,
   Scalar,
 } from "./kernel.js";
+export type { Recording } from "./recording.js";
 export { InferenceSession } from "./session.js";
 export type { FileSource, NodeInfo, RunOptions, SessionOptions, TensorInfo } from "./session.js";
 export { DeviceTensor, type BufferInput } from "./tensor.js";

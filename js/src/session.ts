@@ -121,6 +121,8 @@ export class InferenceSession {
 
     return line.run(async (opening) => {
       const { runtime, transfers } = opening;
+      // Its scratch memory is shared with other runs, which may leave anything there.
+      if (runtime.driver?.taping) throw new KernelryError("a session's run cannot be recorded");
       if (this.#model.opening !== opening) this.#model = { opening, number: load(opening).number };
       const listed = tensors.map(([name, { find }]) => [name, find(opening), undefined]);
       const run = runtime.ask<number>("start", this.#model.number, listed, names, stays);

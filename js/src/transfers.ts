@@ -2,7 +2,7 @@
 import { arrayOver, bytesOf, countOf, shown, sizeOf, type DType, type HostTensor, type TypedArray } from "./arrays.js";
 import { KernelryError } from "./error.js";
 import type { Runtime } from "./runtime.js";
-import { COPY_SRC, STORAGE } from "./usage.js";
+import { STORAGE } from "./usage.js";
 
 /** A tensor as the core hands it over. Its place is an address on the host, and else a buffer's number. */
 export type Handle = [memory: number, dtype: DType, shape: number[], onHost: boolean, place: number];
@@ -73,9 +73,7 @@ export class Transfers {
     };
     if (length === 0) return finish;
     if (driver && !onHost && this.#storedAs(dtype) === dtype) {
-      const buffer = driver.use(handle[4]);
-      if (!(buffer.usage & COPY_SRC)) throw new KernelryError("a GPUBuffer needs the usage COPY_SRC to be read");
-      driver.stream.read(buffer, 0, 4 * Math.ceil(length / 4), (mapped) => (copy = mapped.slice(0, length)));
+      driver.read(handle[4], 0, 4 * Math.ceil(length / 4), (mapped) => (copy = mapped.slice(0, length)));
       return finish;
     }
     const [memory, , , , address] = onHost ? handle : this.#runtime.ask<Handle>("download", handle);

@@ -60,7 +60,12 @@ beforeAll(async () => {
   await writeFile(join(project, "index.html"), '<!doctype html><body><script type="module" src="/main.ts"></script>');
   await writeFile(join(project, "main.ts"), PROGRAM);
   const [{ filename }] = JSON.parse(await inProject("npm", "pack", "--json", PACKAGE));
-  const packages = [`./${filename}`, await pinned("vite"), await pinned("typescript"), "typescript-5@npm:typescript@5.9"];
+  const packages = [
+    `./${filename}`,
+    await pinned("vite"),
+    await pinned("typescript"),
+    "typescript-5@npm:typescript@5.9",
+  ];
   await inProject("npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund", ...packages);
   browser = await launchChromium();
 }, 2 * TIMEOUT);

@@ -131,6 +131,14 @@ test.each(range(12))("a device that is lost after %i turns rejects a run, and th
   expect(await lookUp(session, 1)).toEqual([2, 3]);
 });
 
+test("a run cannot be recorded", async () => {
+  const session = await InferenceSession.create(file("lookup.onnx"), { device: "webgpu" });
+  await expectError(
+    session.device.record(() => lookUp(session, 0)),
+    /cannot be recorded/,
+  );
+});
+
 test("float64 falls back to the CPU with a warning, unless that is forbidden", async () => {
   await expectError(InferenceSession.create(file("float64.onnx"), { device: "webgpu", fallback: false }), /float64/);
   const warn = vi.spyOn(console, "warn").mockImplementation(() => {});

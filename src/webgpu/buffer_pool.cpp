@@ -43,6 +43,7 @@ Buffer BufferPool::take(uint64_t bytes) {
 }
 
 void BufferPool::give_back(Buffer buffer) {
+  if (buffer.handle->recorded()) return on_free_();
   idle_bytes_ += buffer.bytes;
   idle_.push_front(std::move(buffer));
   // The newest stays whatever its size: a loop that makes one huge result needs it again at once.

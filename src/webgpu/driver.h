@@ -13,6 +13,8 @@ namespace kernelry::webgpu {
 class Object {
  public:
   virtual ~Object() = default;
+  // Whether commands that name this buffer may be given again, so that no other tensor can have it.
+  virtual bool recorded() const { return false; }
 };
 
 struct Buffer {
