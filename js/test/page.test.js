@@ -63,13 +63,13 @@ async function reportOf(page) {
 
 describe("the kernels' page", { timeout: TIMEOUT }, () => {
   test("tests operators on WebGPU, and reports each variant", async () => {
-    const { page, dispatches } = await visit("?ops=Relu,LayerNormalization,Gather");
+    const { page, dispatches } = await visit("?ops=Relu,Softmax,Gather");
     await expectStatus(page, /^Ready/);
     expect(await page.textContent("#device-title")).toMatch(/^WebGPU/);
     expect(await page.textContent("#adapter")).toMatch(/Features in use.*Subgroup matrices.*maxBufferSize/s);
     await run(page, "Run tests");
     expect(await texts(page, "#tests .failure")).toEqual([]);
-    expect(await texts(page, "#test-rows th")).toEqual(["Gather", "LayerNormalization", "Relu"]);
+    expect(await texts(page, "#test-rows th")).toEqual(["Gather", "Relu", "Softmax"]);
 
     const { device, tests } = await reportOf(page);
     expect(device.kind).toBe("webgpu");

@@ -13,7 +13,7 @@ namespace kernelry::HWY_NAMESPACE {
 
 // A tile is two vectors wide, and as tall as the registers allow: 16 on older x86, else 32. WebAssembly may be
 // compiled for either, and needs one more register for want of a fused multiply-add.
-inline constexpr int kTileRows = HWY_ARCH_WASM ? 4 : HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 6 : 12;
+inline constexpr int kTileRows = HWY_ARCH_WASM ? 5 : HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 6 : 12;
 template <class T>
 inline constexpr int64_t kTileColumns = 2 * kLanes<T>;
 
