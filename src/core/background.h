@@ -18,7 +18,7 @@ class Background {
   // Of the jobs that wait, the largest goes first, so that none is left to run alone at the end.
   template <class Job>
   auto start(Job job, size_t size = 0) {
-    const auto result = std::async(std::launch::deferred, std::move(job)).share();
+    auto result = std::async(std::launch::deferred, std::move(job)).share();
     if (max_threads_ > 0) add([result] { result.wait(); }, size);
     return result;
   }

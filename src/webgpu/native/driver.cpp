@@ -72,8 +72,9 @@ class NativeDriver final : public Driver {
   std::unique_ptr<Object> bind(const Object& pipeline, std::span<const Placement> placements) override {
     std::vector<WGPUBindGroupEntry> entries;
     for (const Placement& placement : placements) {
-      const auto [buffer, offset, bytes] = span_of(placement);
-      entries.push_back({nullptr, static_cast<uint32_t>(entries.size()), buffer, offset, bytes, nullptr, nullptr});
+      const Span span = span_of(placement);
+      const auto binding = static_cast<uint32_t>(entries.size());
+      entries.push_back({nullptr, binding, span.buffer, span.offset, span.bytes, nullptr, nullptr});
     }
     WGPUBindGroupDescriptor descriptor = WGPU_BIND_GROUP_DESCRIPTOR_INIT;
     descriptor.layout = held_by<FuturePipeline>(pipeline).get().layout.get();
