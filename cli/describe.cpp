@@ -50,6 +50,14 @@ int list_command(const Options& options) {
 }
 
 int show_command(const Options& options) {
+  if (options.op.empty()) {
+    std::vector<std::shared_ptr<const Package>> packages;
+    List manifests;
+    for (const std::string& name : list_kernels())
+      manifests.push_back(packages.emplace_back(find_package(name))->manifest);
+    std::cout << (options.json ? to_json(manifests) + "\n" : reference_of(packages));
+    return 0;
+  }
   const auto package = find_package(options.op);
   std::cout << (options.json ? to_json(package->manifest) + "\n" : card_of(*package));
   return 0;

@@ -10,6 +10,8 @@ namespace {
 void add_model_options(CLI::App& command, Options& options) {
   command.add_flag("--no-optimize", options.no_optimize, "Leave a model's nodes as they are");
   command.add_flag("--no-fallback", options.no_fallback, "Refuse a model's node that WebGPU cannot run");
+  command.add_option("--package", options.packages, "The folder of a package for a model's nodes")
+      ->allow_extra_args(false);
 }
 
 void add_call_options(CLI::App& command, Options& options) {
@@ -48,7 +50,7 @@ int run(int argc, char** argv) {
   };
   add("devices", "Show the CPU and the GPU, or why there is none", devices_command);
   add("list", "List the operators", list_command);
-  add("show", "Print an operator's card", show_command).add_option("operator", options.op)->required();
+  add("show", "Print an operator's card, or the reference of all", show_command).add_option("operator", options.op);
   CLI::App& run = add("run", "Run an operator or a model", run_command);
   add_call_options(run, options);
   run.add_option("-o,--output", options.outputs, "FILE or KEY=FILE; without it the results are printed")
@@ -70,6 +72,12 @@ int run(int argc, char** argv) {
       ->allow_extra_args(false);
   bench.add_option("--variant", options.variant, "Force this variant");
   bench.add_option("--seconds", options.seconds, "The time for each case")->check(CLI::Range(0.001, 3600.0));
+  CLI::App& make = add("new", "Make a working package to start from", new_command);
+  make.add_option("name", options.op, "DOMAIN.NAME")->required();
+  make.add_option("folder", options.folder)->required();
+  CLI::App& pack = add("pack", "Write a package as it is published, with its card and digests", pack_command);
+  pack.add_option("package", options.op, "A package's folder, or an operator's name")->required();
+  pack.add_option("folder", options.folder)->required();
 
   try {
     app.parse(argc, argv);

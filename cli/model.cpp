@@ -18,7 +18,7 @@ InferenceSession load(const Options& options, const Device& device) {
   if (!options.attrs.empty() || !options.tunables.empty() || !options.variant.empty() || !options.filter.empty()) {
     throw UsageError("--attr, --tunable, --variant and --case are for operators, not models");
   }
-  InferenceSession session(options.op, device, {!options.no_optimize, !options.no_fallback});
+  InferenceSession session(options.op, device, {!options.no_optimize, !options.no_fallback, options.packages});
   for (const std::string& warning : session.warnings()) std::cerr << "kernelry: warning: " << warning << '\n';
   return session;
 }

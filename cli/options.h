@@ -19,6 +19,8 @@ struct Options {
   std::vector<std::string> attrs;
   std::vector<std::string> tunables;
   std::vector<std::string> outputs;
+  std::vector<std::string> packages;
+  std::string folder;  // to write to
   std::string variant;
   std::string filter;
   std::vector<std::string> dims;
@@ -43,6 +45,8 @@ int run_command(const Options& options);
 int explain_command(const Options& options);
 int test_command(const Options& options);
 int bench_command(const Options& options);
+int new_command(const Options& options);
+int pack_command(const Options& options);
 
 // A file, or what is named like a model, as opposed to an operator's name or a package's folder.
 bool is_model(const std::string& name);

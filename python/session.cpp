@@ -31,9 +31,10 @@ struct Feeds {
 };
 
 void construct(InferenceSession* self, const nb::bytes& model, bool is_path, const Device& device, bool optimize,
-               bool fallback) {
+               bool fallback, const std::vector<nb::bytes>& packages) {
   const std::string_view bytes(model.c_str(), model.size());
-  const SessionOptions options{optimize, fallback};
+  SessionOptions options{optimize, fallback};
+  for (const nb::bytes& folder : packages) options.packages.emplace_back(folder.c_str(), folder.size());
   const std::shared_ptr<const void> owner(nb::bytes(model).release().ptr(), [](PyObject* object) {
     const nb::gil_scoped_acquire acquired;
     Py_DECREF(object);

@@ -12,6 +12,9 @@ struct SessionOptions {
   bool optimize = true;
   // Whether a node that WebGPU cannot run goes to the CPU, with a warning; else it is an error.
   bool fallback = true;
+  // Folders of packages for the model's nodes. One is preferred to a built-in operator or a function of the model that
+  // has its name, and its nodes are not fused.
+  std::vector<std::string> packages = {};
 };
 
 // An input or an output as the model declares it.

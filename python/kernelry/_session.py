@@ -36,7 +36,8 @@ class InferenceSession:
     """A model, from its path or its bytes, on a device.
 
     With `optimize`, constants are folded and operators fused. With `fallback`, a node that WebGPU cannot run goes to
-    the CPU with a warning; without, it is an error. Runs release the GIL, and several threads may run one session.
+    the CPU with a warning; without, it is an error. `packages` are folders of packages for the model's nodes, which
+    are preferred to built-in operators. Runs release the GIL, and several threads may run one session.
     A pickle holds the path or the bytes, and loads the model again.
     """
 
@@ -47,6 +48,7 @@ class InferenceSession:
         *,
         optimize: bool = True,
         fallback: bool = True,
+        packages: Sequence[str | os.PathLike[str]] = (),
     ) -> None:
         self.device = device if isinstance(device, Device) else Device.shared(device)
         if isinstance(model, (str, os.PathLike)):
@@ -56,9 +58,17 @@ class InferenceSession:
         else:
             hint = "; pass model.SerializeToString()" if hasattr(model, "SerializeToString") else ""
             raise _core.Error(f"the model must be a path or bytes, not {type(model).__name__}{hint}")
-        self._options = {"optimize": bool(optimize), "fallback": bool(fallback)}
+        folders = _folders(packages)
+        self._options = {"optimize": bool(optimize), "fallback": bool(fallback), "packages": folders}
         is_path = isinstance(self._model, str)
-        self._core = _core.Session(os.fsencode(self._model), is_path, self.device._core, bool(optimize), bool(fallback))
+        self._core = _core.Session(
+            os.fsencode(self._model),
+            is_path,
+            self.device._core,
+            bool(optimize),
+            bool(fallback),
+            list(map(os.fsencode, folders)),
+        )
         self._inputs, self._outputs, self._overridable = (
             [NodeArg(**info) for info in infos] for infos in self._core.terminals()
         )
@@ -107,6 +117,14 @@ class InferenceSession:
         return f"<kernelry.InferenceSession of {source} on {self.device.kind}>"
 
 
+def _folders(packages: Any) -> list[str]:
+    """Absolute, so that a pickle finds them from another directory."""
+    listed = isinstance(packages, Sequence) and not isinstance(packages, str)
+    if not listed or not all(isinstance(folder, (str, os.PathLike)) for folder in packages):
+        raise _core.Error(f"packages must be a list of folders, not {packages!r}")
+    return [os.path.join(os.getcwd(), os.fsdecode(folder)) for folder in packages]
+
+
 def _typed(numbers: Any, declared: NodeArg) -> Any:
     """Python's numbers have no width, so they take the input's type, unless that would change them."""
     try:
@@ -117,5 +135,5 @@ def _typed(numbers: Any, declared: NodeArg) -> Any:
     return typed if array.dtype.kind in "biuf" and (typed.dtype.kind == "f" or (typed == array).all()) else array
 
 
-def _load(model: str | bytes, device: Device, options: dict[str, bool]) -> InferenceSession:
+def _load(model: str | bytes, device: Device, options: dict[str, Any]) -> InferenceSession:
     return InferenceSession(model, device, **options)

@@ -36,4 +36,10 @@ void write_file(const std::string& path, std::string_view bytes) {
   fail("cannot write {}: {}", path, reason);
 }
 
+void make_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) fail("cannot make the folder {}: {}", path, error.message());
+}
+
 }  // namespace kernelry

@@ -12,4 +12,7 @@ std::string read_file(const std::string& path, uintmax_t max_bytes = UINTMAX_MAX
 // Replaces the file only once all of it is written, so a failure loses nothing.
 void write_file(const std::string& path, std::string_view bytes);
 
+// With those above it. One that exists is left alone.
+void make_folder(const std::string& path);
+
 }  // namespace kernelry

@@ -34,7 +34,7 @@ Node node_of(std::string_view op, std::vector<ValueId> inputs, Dict attrs) {
 bool is_op(const Node& node, std::string_view op) {
   constexpr std::string_view kDomain = "ai.onnx.";
   const std::string_view name = node.op();
-  return name.substr(name.starts_with(kDomain) ? kDomain.size() : 0) == op;
+  return name.substr(name.starts_with(kDomain) ? kDomain.size() : 0) == op && node.package->files->embedded();
 }
 
 Editor::Editor(Graph& graph, Preparer& cpu, std::string target)

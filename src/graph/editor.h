@@ -7,6 +7,7 @@ namespace kernelry::graph {
 
 // What a node would be, before it has a name and outputs.
 Node node_of(std::string_view op, std::vector<ValueId> inputs, Dict attrs = {});
+// Never for a package that was given to the session, which is to run as it is.
 bool is_op(const Node& node, std::string_view op);
 
 class Editor {

@@ -17,16 +17,39 @@ constexpr int64_t kOldestOpset = 7;
 constexpr size_t kMaxNodes = 1 << 20;
 constexpr std::string_view kConstant = "ai.onnx.Constant";
 
-void check_operators(const ModelProto& model) {
+// What a model's nodes stand for.
+class Operators {
+ public:
+  Operators(const ModelProto& model, const std::vector<std::string>& folders) : model_(&model) {
+    for (const std::string& folder : folders) {
+      const std::shared_ptr<const Package> package = find_package(folder);
+      if (!given_.emplace(package->name, package).second) fail("two of the packages are called {}", package->name);
+    }
+  }
+
+  // Both are null if there is none.
+  const FunctionProto* function_for(const NodeProto& node) const {
+    return given_.contains(node.op) ? nullptr : model_->function_for(node);
+  }
+  std::shared_ptr<const Package> package_for(const NodeProto& node) const {
+    return given_.contains(node.op) ? given_.at(node.op) : find_registered(node.op);
+  }
+
+ private:
+  const ModelProto* model_;
+  std::map<std::string, std::shared_ptr<const Package>> given_;
+};
+
+void check_operators(const ModelProto& model, const Operators& operators) {
   std::set<std::string> missing;
   std::set<const FunctionProto*> seen;
   for (std::vector pending{&model.nodes}; !pending.empty();) {
     const std::vector<NodeProto>& nodes = *pending.back();
     pending.pop_back();
     for (const NodeProto& node : nodes) {
-      const FunctionProto* function = model.function_for(node);
+      const FunctionProto* function = operators.function_for(node);
       if (function != nullptr && seen.insert(function).second) pending.push_back(&function->nodes);
-      if (function == nullptr && node.op != kConstant && !find_registered(node.op)) missing.insert(node.op);
+      if (function == nullptr && node.op != kConstant && !operators.package_for(node)) missing.insert(node.op);
     }
   }
   if (!missing.empty()) fail("the model has unsupported operators: {}", join({missing.begin(), missing.end()}));
@@ -43,11 +66,12 @@ struct Frame {
 
 class Importer {
  public:
-  Importer(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote)
-      : model_(bytes->view()), initializers_(bytes, path, remote) {}
+  Importer(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote,
+           const std::vector<std::string>& packages)
+      : model_(bytes->view()), operators_(model_, packages), initializers_(bytes, path, remote) {}
 
   Graph import() && {
-    check_operators(model_);
+    check_operators(model_, operators_);
     Frame frame{"", model_.opset};
     for (const std::string_view message : model_.initializers) add_constant(frame, initializers_.dense(message));
     for (const std::string_view message : model_.sparse_initializers)
@@ -124,23 +148,23 @@ class Importer {
 
   void add_node(Frame& frame, const NodeProto& proto) {
     if (++visited_ > kMaxNodes) fail("the model has more than {} nodes", kMaxNodes);
-    if (const FunctionProto* function = model_.function_for(proto)) return add_call(frame, proto, *function);
-    naming([&] { return formatted("the node '{}{}' ({})", frame.prefix, proto.name, proto.op); },
-           [&] {
-             if (proto.op == kConstant)
-               return add_constant(frame,
-                                   {proto.outputs.size() == 1 ? proto.outputs[0] : "", constant_of(frame, proto)});
-             const bool standard = proto.op.starts_with("ai.onnx.");
-             if (standard && (frame.opset < kOldestOpset || frame.opset > kNewestOpset)) {
-               fail("the opset of ai.onnx is {}, but must be {} to {}", frame.opset, kOldestOpset, kNewestOpset);
-             }
-             Node node{frame.prefix + proto.name, find_registered(proto.op), {}, {}, {}, standard ? frame.opset : 0};
-             for (const std::string& name : proto.inputs) node.inputs.push_back(value_named(frame, name));
-             for (const std::string& name : proto.outputs) node.outputs.push_back(define(frame, name));
-             for (const auto& [name, attribute] : attributes_of(frame, proto))
-               node.attrs.emplace_back(name, value_of(*attribute));
-             graph_.nodes.push_back(std::move(node));
-           });
+    if (const FunctionProto* function = operators_.function_for(proto)) return add_call(frame, proto, *function);
+    naming(
+        [&] { return formatted("the node '{}{}' ({})", frame.prefix, proto.name, proto.op); },
+        [&] {
+          if (proto.op == kConstant)
+            return add_constant(frame, {proto.outputs.size() == 1 ? proto.outputs[0] : "", constant_of(frame, proto)});
+          const bool standard = proto.op.starts_with("ai.onnx.");
+          if (standard && (frame.opset < kOldestOpset || frame.opset > kNewestOpset)) {
+            fail("the opset of ai.onnx is {}, but must be {} to {}", frame.opset, kOldestOpset, kNewestOpset);
+          }
+          Node node{frame.prefix + proto.name, operators_.package_for(proto), {}, {}, {}, standard ? frame.opset : 0};
+          for (const std::string& name : proto.inputs) node.inputs.push_back(value_named(frame, name));
+          for (const std::string& name : proto.outputs) node.outputs.push_back(define(frame, name));
+          for (const auto& [name, attribute] : attributes_of(frame, proto))
+            node.attrs.emplace_back(name, value_of(*attribute));
+          graph_.nodes.push_back(std::move(node));
+        });
   }
 
   Value value_of(const AttributeProto& attribute) {
@@ -186,6 +210,7 @@ class Importer {
   }
 
   ModelProto model_;
+  Operators operators_;
   Initializers initializers_;
   Graph graph_;
   std::vector<bool> defined_;
@@ -194,8 +219,9 @@ class Importer {
 
 }  // namespace
 
-Graph import_onnx(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote) {
-  return Importer(bytes, path, remote).import();
+Graph import_onnx(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote,
+                  const std::vector<std::string>& packages) {
+  return Importer(bytes, path, remote, packages).import();
 }
 
 }  // namespace kernelry::graph

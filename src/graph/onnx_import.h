@@ -6,6 +6,8 @@
 namespace kernelry::graph {
 
 // `path` is where external data is looked for, or empty. Throws with all the unsupported operators at once.
-Graph import_onnx(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote = {});
+// `packages` are as in SessionOptions.
+Graph import_onnx(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote = {},
+                  const std::vector<std::string>& packages = {});
 
 }  // namespace kernelry::graph

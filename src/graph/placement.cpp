@@ -101,10 +101,11 @@ std::vector<std::string> place_nodes(Graph& graph, const Device& device, bool fa
     small.push_back(facts.is_constant() && facts.constant.shape().count() <= kSmall);
   std::map<std::string, std::string> warnings;  // by operator
   for (Node& node : graph.nodes) {
-    const bool arithmetic = reads_only(node, small) && !node.package->manifest["grows"].truthy();
+    const bool on_cpu = std::ranges::count(node.package->variants, "cpu", &Variant::backend) > 0;
+    const bool arithmetic = on_cpu && reads_only(node, small) && !node.package->manifest["grows"].truthy();
     mark_outputs(node, small, arithmetic);
     Place place = device.kind() == "cpu" ? Place::cpu : Place::webgpu;
-    if (arithmetic || any_output(node, demanded)) place = Place::host;
+    if (arithmetic || (on_cpu && any_output(node, demanded))) place = Place::host;
     if (const std::string why = place == Place::webgpu ? obstacle(graph, node, device) : ""; !why.empty()) {
       if (!fallback) fail("{} cannot run on the GPU, since {}, and fallback is off", node.label(), why);
       warnings.emplace(node.op(), formatted("{} and any like it fall back to the CPU, since {}", node.label(), why));

@@ -38,7 +38,7 @@ std::shared_ptr<const Prepared> Preparer::prepare(const Node& node, std::vector<
 
 Prepared Preparer::make(const Node& node, std::vector<std::optional<Operand>> inputs, Outputs outputs) const {
   const Request request =
-      kernelry::bind(*node.package, call_of(node, std::move(inputs), outputs == Outputs::anyhow), device_.info());
+      kernelry::bind(*node.package, call_of(node, inputs, outputs == Outputs::anyhow), device_.info());
   check_rank(node, request.outputs);
   Prepared prepared;
   prepared.outputs = request.outputs;
@@ -46,10 +46,16 @@ Prepared Preparer::make(const Node& node, std::vector<std::optional<Operand>> in
   const auto usable = [&](const Alias& alias) { return backend().takes_view(request.outputs[0].dtype, alias); };
   if (!std::ranges::all_of(prepared.aliases, usable)) prepared.aliases.clear();
   if (!prepared.aliases.empty()) return prepared;
-  for (size_t i = 0; i < request.inputs.size(); ++i) {
-    if (request.inputs[i].value_or(Operand()).densify) prepared.dense_inputs.push_back(i);
-  }
   const Choice choice = choose_variant(request, "", {});
+  const bool all_dense = choice.variant->backend == "webgpu" && !choice.variant->spec["strided"].truthy();
+  if (all_dense && !std::ranges::all_of(request.outputs, &Layout::is_dense))
+    return make(node, std::move(inputs), Outputs::dense_or_views);
+  for (size_t i = 0; i < request.inputs.size(); ++i) {
+    const std::optional<Operand>& input = request.inputs[i];
+    if (!input) continue;
+    if (input->densify || (all_dense && use_of(*node.package, i) == Port::Use::data && !input->layout.is_dense()))
+      prepared.dense_inputs.push_back(i);
+  }
   prepared.variant = choice.variant->id;
   prepared.executable = backend().prepare(request, choice);
   return prepared;

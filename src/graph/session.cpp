@@ -29,22 +29,25 @@ struct InferenceSession::State : graph::Model {
 
 InferenceSession::InferenceSession(const std::string& path, const Device& device, const SessionOptions& options) {
   auto bytes = std::make_shared<const Bytes>(path);
-  state_ = naming([&] { return path; },
-                  [&] { return std::make_shared<State>(graph::import_onnx(bytes, path), device, options); });
+  state_ = naming(
+      [&] { return path; },
+      [&] { return std::make_shared<State>(graph::import_onnx(bytes, path, {}, options.packages), device, options); });
 }
 
 InferenceSession InferenceSession::from_bytes(std::string_view bytes, const Device& device,
                                               const SessionOptions& options, std::shared_ptr<const void> owner) {
-  return naming([] { return "the model"; },
-                [&] {
-                  if (!owner) {
-                    const auto copy = std::make_shared<const std::string>(bytes);
-                    bytes = *copy;
-                    owner = copy;
-                  }
-                  return InferenceSession(std::make_shared<State>(
-                      graph::import_onnx(std::make_shared<const Bytes>(bytes, std::move(owner)), ""), device, options));
-                });
+  return naming(
+      [] { return "the model"; },
+      [&] {
+        if (!owner) {
+          const auto copy = std::make_shared<const std::string>(bytes);
+          bytes = *copy;
+          owner = copy;
+        }
+        return InferenceSession(std::make_shared<State>(
+            graph::import_onnx(std::make_shared<const Bytes>(bytes, std::move(owner)), "", {}, options.packages),
+            device, options));
+      });
 }
 
 std::vector<Tensor> InferenceSession::run(const std::vector<std::string>& names,

@@ -7,6 +7,7 @@
 #include "core/json.h"
 #include "core/storage.h"
 #include "core/strided.h"
+#include "package/blame.h"
 
 namespace kernelry::harness {
 namespace {
@@ -71,7 +72,7 @@ const Port& typed_port(const Package& package) {
 
 std::vector<Case> load_cases(const Package& package, const std::string& file) {
   const Value document = package.files->read_json(file);
-  return in_context(file, [&] {
+  return blaming(*package.files, file, Blame::file, [&] {
     check_fields(document, {"extends", "all", "cases"});
     std::vector<Case> cases;
     for (const auto& [name, own] : document["cases"].as_dict()) {

@@ -50,7 +50,8 @@ Tester::Tester(Kernel kernel, std::string_view filter) : kernel_(std::move(kerne
   for (const std::string& variant : filter.empty() ? kernel_.variants() : std::vector<std::string>()) {
     steps_.emplace_back([this, variant]() -> std::optional<Outcome> {
       if (reached_.contains(variant)) return std::nullopt;
-      return Outcome{"coverage", variant, "no case reaches this variant"};
+      const std::string why = passed_over_.contains(variant) ? "; for one, " + passed_over_.at(variant) : "";
+      return Outcome{"coverage", variant, "no case reaches this variant" + why};
     });
   }
 }
@@ -64,6 +65,11 @@ void Tester::begin(const Case& one) {
     attempt->outputs = explanation["outputs"];
     attempt->expected = expectations_of(attempt->one, attempt->call, kernel_);
     variants = explanation["eligible"].as_list();
+    // A condition that cannot be evaluated says more than one that is false.
+    for (const auto& [variant, reason] : explanation["passedOver"].as_dict()) {
+      const bool plain = reason.as_string().starts_with("needs ");
+      if (!plain || !passed_over_.contains(variant)) passed_over_[variant] = (plain ? "it " : "") + reason.as_string();
+    }
   }
   std::vector<Step> steps;
   for (const Value& variant : variants) {

@@ -41,6 +41,7 @@ class Tester {
   Kernel kernel_;
   std::list<Step> steps_;
   std::set<std::string> reached_;
+  std::map<std::string, std::string> passed_over_;  // for each variant, one reason
   size_t cases_ = 0;
   size_t begun_ = 0;
 };

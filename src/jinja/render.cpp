@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "jinja/evaluate.h"
 #include "jinja/operators.h"
+#include "jinja/origins.h"
 
 namespace kernelry::jinja {
 namespace {
@@ -23,15 +24,25 @@ class Located : public Error {
 
 class Renderer {
  public:
-  explicit Renderer(const Loader& loader) : loader_(&loader) {}
+  Renderer(const Loader& loader, bool annotate) : loader_(&loader), annotate_(annotate) {}
 
-  std::string render_file(const Template& file, const Scope& parent) {
-    std::string out;
-    run(file, file.body, file_scope(parent), out);
-    return out;
+  std::string render(const Template& main, const Scope& scope) && {
+    run_file(main, scope, result_);
+    return annotate_ ? with_origins(result_, origins_) : std::move(result_);
   }
 
  private:
+  void run_file(const Template& file, const Scope& parent, std::string& out) {
+    run(file, file.body, file_scope(parent), out);
+  }
+
+  // What a macro gives has the origin of the tag that prints it.
+  void write(const Template& file, const Statement& statement, const std::string& text, std::string& out) {
+    if (annotate_ && &out == &result_ && !text.empty())
+      origins_.push_back({out.size(), file.name, statement.line, statement.kind == Kind::text});
+    out += text;
+  }
+
   // Macros point to the scope that they were defined in, so the scopes of files live until the end.
   Scope& file_scope(const Scope& parent) {
     file_scopes_.emplace_back(&parent).make_lenient();
@@ -56,13 +67,13 @@ class Renderer {
 
   void execute(const Template& file, const Statement& statement, Scope& scope, std::string& out) {
     switch (statement.kind) {
-      case Kind::text: out += statement.names[0]; break;
-      case Kind::print: out += to_text(evaluate(statement.expressions[0], scope)); break;
+      case Kind::text: write(file, statement, statement.names[0], out); break;
+      case Kind::print: write(file, statement, to_text(evaluate(statement.expressions[0], scope)), out); break;
       case Kind::branch: branch(file, statement, scope, out); break;
       case Kind::loop: loop(file, statement, scope, out); break;
       case Kind::set: set(file, statement, scope); break;
       case Kind::macro: define(file, statement, scope); break;
-      case Kind::include: out += render_file(load(statement, scope), scope); break;
+      case Kind::include: run_file(load(statement, scope), scope, out); break;
       case Kind::import: import(statement, scope); break;
     }
   }
@@ -152,6 +163,9 @@ class Renderer {
   }
 
   const Loader* loader_;
+  bool annotate_;
+  std::string result_;
+  std::vector<Origin> origins_;
   std::deque<Scope> file_scopes_;
   int64_t steps_ = 0;
   int depth_ = 0;
@@ -160,8 +174,8 @@ class Renderer {
 
 }  // namespace
 
-std::string render(const Template& main, const Scope& scope, const Loader& loader) {
-  return Renderer(loader).render_file(main, scope);
+std::string render(const Template& main, const Scope& scope, const Loader& loader, bool annotate) {
+  return Renderer(loader, annotate).render(main, scope);
 }
 
 }  // namespace kernelry::jinja

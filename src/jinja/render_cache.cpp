@@ -59,7 +59,8 @@ std::string RenderCache::key_of(const Template& main, const Reads& reads, const 
   return key;
 }
 
-std::string RenderCache::render(const Template& main, const Scope& scope, const Scope& pure, const Loader& loader) {
+std::string RenderCache::render(const Template& main, const Scope& scope, const Scope& pure, const Loader& loader,
+                                bool annotate) {
   const std::scoped_lock lock(mutex_);
   Reads& reads = reads_[&main];
   if (const std::string* text = texts_.find(key_of(main, reads, scope, pure))) return *text;
@@ -68,7 +69,7 @@ std::string RenderCache::render(const Template& main, const Scope& scope, const 
     return file;
   };
   const Loader noting = [&](const std::string& name) -> const Template& { return *noted(&loader(name)); };
-  const std::string text = jinja::render(*noted(&main), scope, noting);
+  const std::string text = jinja::render(*noted(&main), scope, noting, annotate);
   const std::string key = key_of(main, reads, scope, pure);
   return key.empty() ? text : texts_.insert(key, text);
 }

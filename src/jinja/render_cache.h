@@ -14,7 +14,9 @@ namespace kernelry::jinja {
 class RenderCache {
  public:
   // Functions outside `pure` may look into their caller's scope, so a template that names one is not cached.
-  std::string render(const Template& main, const Scope& scope, const Scope& pure, const Loader& loader);
+  // `annotate` must be the same in all calls.
+  std::string render(const Template& main, const Scope& scope, const Scope& pure, const Loader& loader,
+                     bool annotate = false);
 
  private:
   // A name and the literal keys that follow it: `piece.a.width` or `outputs[0]`.

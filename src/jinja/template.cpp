@@ -53,11 +53,17 @@ class TemplateParser {
       const size_t indent = source.substr(0, tag).find_last_not_of(" \t") + 1;
       if (indent == 0 || source[indent - 1] == '\n') text = text.substr(0, std::max(indent, position_) - position_);
     }
+    count_lines();
     if (!text.empty()) statements.push_back({Kind::text, line_, {std::string(text)}, {}, {}});
     position_ = tag == kNowhere ? source.size() : tag + (strips ? 3 : 2);
-    line_ += static_cast<int>(std::ranges::count(source.substr(counted_, position_ - counted_), '\n'));
-    counted_ = position_;
+    count_lines();
     return opener;
+  }
+
+  void count_lines() {
+    line_ +=
+        static_cast<int>(std::ranges::count(std::string_view(source_).substr(counted_, position_ - counted_), '\n'));
+    counted_ = position_;
   }
 
   void read_tag(char opener) {

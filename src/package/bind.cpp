@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "jinja/evaluate.h"
 #include "jinja/operators.h"
+#include "package/blame.h"
 #include "package/contract.h"
 #include "package/functions.h"
 
@@ -183,7 +184,7 @@ Dict derive_into(jinja::Scope& scope, const Value& definitions) {
 }
 
 Request bind(const Package& package, const Call& call, const Value& device) {
-  return Binder(package, call).bind(device);
+  return blaming_manifest(*package.files, Blame::expression, [&] { return Binder(package, call).bind(device); });
 }
 
 std::vector<Alias> aliases_of(const Request& request) {

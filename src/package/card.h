@@ -7,4 +7,7 @@ namespace kernelry {
 
 std::string card_of(const Package& package);
 
+// A page with a line for each.
+std::string reference_of(std::span<const std::shared_ptr<const Package>> packages);
+
 }  // namespace kernelry

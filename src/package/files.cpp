@@ -5,12 +5,12 @@
 #include "core/files.h"
 #include "core/json.h"
 #include "core/text.h"
+#include "package/blame.h"
 #include "package/functions.h"
 
 namespace kernelry {
 namespace {
 
-constexpr size_t kMaxFileBytes = size_t{4} << 20;
 constexpr int kMaxBases = 8;
 
 std::optional<std::string> find_embedded(std::string_view path) {
@@ -21,24 +21,31 @@ std::optional<std::string> find_embedded(std::string_view path) {
 
 }  // namespace
 
-std::optional<std::string> PackageFiles::find(const std::string& name) const {
+void check_file_name(const std::string& name) {
   if (name.starts_with('/') || name.find("..") != std::string::npos) fail("the file '{}' leaves the package", name);
-  const std::string path = folder_ + "/" + name;
+  const auto odd = [](unsigned char letter) { return letter < ' ' || letter == '\\' || letter == ':'; };
+  if (name.empty() || std::ranges::any_of(name, odd)) fail("{} cannot be a file's name", to_json(name));
+}
+
+std::optional<std::string> PackageFiles::find(const std::string& name) const {
+  check_file_name(name);
+  if (origin_ == Origin::published) return texts_.contains(name) ? std::optional(texts_.at(name)) : std::nullopt;
+  const std::string path = path_of(name);
   std::error_code ignored;
-  if (origin_ == Origin::folder && std::filesystem::exists(path, ignored)) return read_file(path, kMaxFileBytes);
+  if (origin_ == Origin::folder && std::filesystem::exists(path, ignored)) return read_file(path, kMaxPackageFileBytes);
   const auto own = embedded() ? find_embedded(path) : std::nullopt;
   return own ? own : find_embedded(name);
 }
 
 std::string PackageFiles::read(const std::string& name) const {
   std::optional<std::string> text = find(name);
-  if (!text) fail("the package has no file {}", name);
+  if (!text) fail("the package has no file '{}'", name);
   return std::move(*text);
 }
 
 Value PackageFiles::read_json(const std::string& name) const {
-  const std::string text = read(name);
-  return in_context(name, [&] { return extend(parse_json(text)); });
+  const std::string text = in_context(folder_, [&] { return read(name); });
+  return blaming(*this, name, Blame::file, [&] { return extend(parse_json(text)); });
 }
 
 Value PackageFiles::extend(const Value& document, int depth) const {
@@ -59,7 +66,7 @@ Value PackageFiles::extend(const Value& document, int depth) const {
 
 std::string PackageFiles::render(const std::string& name, const jinja::Scope& scope) const {
   const jinja::Loader loader = [&](const std::string& file) -> const jinja::Template& { return template_named(file); };
-  return rendered_.render(loader(name), scope, format_scope(), loader);
+  return rendered_.render(loader(name), scope, format_scope(), loader, !embedded());
 }
 
 const jinja::Template& PackageFiles::template_named(const std::string& name) const {

@@ -92,9 +92,16 @@ std::vector<Variant> read_variants(const Value& manifest) {
     if (std::ranges::count(variants, id, &Variant::id) > 0) fail("two have the id '{}'", id);
     variants.push_back(in_context(id, [&] { return read_variant(spec, manifest); }));
   }
+  if (variants.empty()) fail("there are none");
   std::ranges::stable_sort(variants, std::greater(),
                            [](const Variant& v) { return merged(0, v.spec["priority"]).as_int(); });
   return variants;
+}
+
+void check_scalar(const Value& spec) {
+  check_fields(spec, {"kind", "description", "required"});
+  const std::string kind = text_field(spec, "kind");
+  if (kind != "u32" && kind != "i32" && kind != "f32") fail("the kind is '{}', but must be u32, i32 or f32", kind);
 }
 
 void check_contract(const Package& package) {
@@ -105,13 +112,10 @@ void check_contract(const Package& package) {
     }
   }
   for (const Port& port : package.outputs) {
-    if (!port.spec["shape"].is_defined()) fail("the output {} has no shape", port.role);
+    if (!port.spec["shape"].is_defined()) fail("outputs: {0}: the output {0} has no shape", port.role);
   }
-  for (const auto& [key, spec] : package.manifest["args"].members()) {
-    check_fields(spec, {"kind", "description", "required"});
-    const std::string kind = text_field(spec, "kind");
-    if (kind != "u32" && kind != "i32" && kind != "f32") fail("args: {} must be of kind u32, i32 or f32", key);
-  }
+  for (const auto& scalar : package.manifest["args"].members())
+    in_context("args: " + scalar.first, [&] { check_scalar(scalar.second); });
   check_fields(package.manifest["attributeConstraints"], {"values", "required"});
   for (const Value& check : package.manifest["checks"].items()) check_fields(check, {"that", "message"});
 }
@@ -125,6 +129,7 @@ std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_p
                           "version",
                           "sinceVersion",
                           "description",
+                          "license",
                           "inputs",
                           "outputs",
                           "typeConstraints",

@@ -4,6 +4,8 @@
 
 #include "core/text.h"
 #include "kernelry/kernel.h"
+#include "package/blame.h"
+#include "package/published.h"
 
 namespace kernelry {
 namespace {
@@ -32,10 +34,21 @@ Registry& registry() {
   return instance;
 }
 
-std::shared_ptr<const Package> load(PackageFiles::Origin origin, const std::string& folder) {
-  const auto files = std::make_shared<const PackageFiles>(origin, folder);
-  const Value manifest = in_context(folder, [&] { return files->read_json("manifest.json"); });
-  return in_context(folder + ": manifest.json", [&] { return make_package(manifest, files); });
+std::shared_ptr<const Package> load(PackageFiles::Origin origin, const std::string& folder,
+                                    PackageFiles::Texts texts = {}) {
+  const auto files = std::make_shared<const PackageFiles>(origin, folder, std::move(texts));
+  const Value manifest = files->read_json("manifest.json");
+  return blaming(*files, "manifest.json", Blame::file, [&] { return make_package(manifest, files); });
+}
+
+// A package's sources come before what has been packed from them into the same folder.
+std::shared_ptr<const Package> load_folder(const std::filesystem::path& given) {
+  std::error_code ignored;
+  std::filesystem::path folder = std::filesystem::canonical(given, ignored);
+  if (!exists(folder / "manifest.json", ignored) && exists(folder / kPublishedFolder, ignored))
+    folder /= kPublishedFolder;
+  if (!exists(folder / kMetadata, ignored)) return load(PackageFiles::Origin::folder, folder.string());
+  return load(PackageFiles::Origin::published, folder.string(), read_published(folder.string()));
 }
 
 [[noreturn]] void unknown_operator(std::string_view name) {
@@ -66,7 +79,7 @@ std::shared_ptr<const Package> find_package(std::string_view name) {
   if (auto package = find_registered(name.substr(name.starts_with(kHubOwner) ? kHubOwner.size() : 0))) return package;
   std::error_code ignored;
   if (!std::filesystem::is_directory(name, ignored)) unknown_operator(name);
-  return load(PackageFiles::Origin::folder, std::filesystem::absolute(name, ignored).string());
+  return load_folder(name);
 }
 
 std::vector<std::string> list_kernels() {

@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "jinja/evaluate.h"
 #include "jinja/operators.h"
+#include "package/blame.h"
 
 namespace kernelry {
 namespace {
@@ -38,7 +39,9 @@ Candidate consider(const Request& request, const Variant& variant, const Dict& t
             merged(merged(request.package->manifest["tunables"].members(), variant.spec["tunables"]), tunables));
   for (const Value& predicate : predicates(variant.spec["when"])) {
     try {
-      if (!jinja::evaluate_json(predicate, scope).truthy()) candidate.refusal = "needs " + jinja::to_text(predicate);
+      const auto holds = [&] { return jinja::evaluate_json(predicate, scope).truthy(); };
+      if (!blaming_manifest(*request.package->files, Blame::expression, holds))
+        candidate.refusal = "needs " + jinja::to_text(predicate);
     } catch (const Error& error) {
       candidate.refusal = error.what();
     }
@@ -81,6 +84,21 @@ Candidate& pick(std::vector<Candidate>& candidates, std::string_view forced) {
   fail("{} this call: {}", forced.empty() ? "no variant takes" : "the variant does not take", join(refusals, "; "));
 }
 
+Choice choose(const Request& request, std::string_view forced, const Dict& tunables) {
+  std::vector<Candidate> candidates = consider_all(request, tunables);
+  Choice choice = pick(candidates, forced).choice;
+  for (const Candidate& other : candidates) {
+    if (other.choice.variant == choice.variant) continue;
+    std::string reason = other.refusal.empty() ? other.demotion : other.refusal;
+    if (reason.empty()) reason = forced.empty() ? "has a lower priority" : "another variant was forced";
+    choice.passed_over.emplace_back(other.choice.variant->id, reason);
+  }
+  const Dict own =
+      in_context(choice.variant->id, [&] { return derive_into(choice.scope, choice.variant->spec["derive"]); });
+  choice.derived = merged(choice.derived, own).as_dict();
+  return choice;
+}
+
 }  // namespace
 
 std::string unmet_requirement(const Variant& variant, const Value& device) {
@@ -109,18 +127,8 @@ std::vector<std::string> eligible_variants(const Request& request, const Dict& t
 }
 
 Choice choose_variant(const Request& request, std::string_view forced, const Dict& tunables) {
-  std::vector<Candidate> candidates = consider_all(request, tunables);
-  Choice choice = pick(candidates, forced).choice;
-  for (const Candidate& other : candidates) {
-    if (other.choice.variant == choice.variant) continue;
-    std::string reason = other.refusal.empty() ? other.demotion : other.refusal;
-    if (reason.empty()) reason = forced.empty() ? "has a lower priority" : "another variant was forced";
-    choice.passed_over.emplace_back(other.choice.variant->id, reason);
-  }
-  const Dict own =
-      in_context(choice.variant->id, [&] { return derive_into(choice.scope, choice.variant->spec["derive"]); });
-  choice.derived = merged(choice.derived, own).as_dict();
-  return choice;
+  return blaming_manifest(*request.package->files, Blame::expression,
+                          [&] { return choose(request, forced, tunables); });
 }
 
 }  // namespace kernelry

@@ -4,6 +4,7 @@
 #include "core/json.h"
 #include "core/strided.h"
 #include "jinja/evaluate.h"
+#include "package/blame.h"
 #include "plan/gpu_storage.h"
 #include "plan/resources.h"
 
@@ -130,7 +131,9 @@ class Planner {
 Plan make_plan(const Request& request, const Choice& choice) {
   Planner planner(request, choice);
   if (std::ranges::all_of(request.outputs, [](const Layout& output) { return output.shape.count() == 0; })) return {};
-  return in_context(choice.variant->id, [&] { return planner.plan(*choice.variant); });
+  return blaming_manifest(*request.package->files, Blame::file, [&] {
+    return in_context(choice.variant->id, [&] { return planner.plan(*choice.variant); });
+  });
 }
 
 Value to_value(const Plan& plan) {
