@@ -63,6 +63,7 @@ class FrontDriver final : public webgpu::Driver {
   void wait_for(const Object& object) override {
     const auto& pipeline = static_cast<const Numbered&>(object);
     const int32_t state = front_pipeline_state(pipeline.number);
+    // NOLINTNEXTLINE(bugprone-std-exception-baseclass): no handler of failures may take it for one
     if (state == 0 || (state < 0 && withdraw(pipeline.experiments))) throw MustWait{};
   }
 

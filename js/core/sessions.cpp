@@ -36,7 +36,7 @@ const Handler kLoad("load", [](std::span<const Value> arguments) {
   graph::RemoteFiles files;
   for (const auto& [location, name] : arguments[1].as_dict()) files[location] = remote_file(name);
   files[own] = remote_file(arguments[0]);
-  return naming([&] { return own; },
+  return naming([&] { return own.c_str(); },
                 [&]() -> Value {
                   const auto thin = std::make_shared<const std::string>(thin_model(files[own], own));
                   const auto model = std::make_shared<graph::Model>(
