@@ -19,7 +19,7 @@ include(cmake/dependencies.cmake)
 # Without contraction, a result depends only on the operations as they are written.
 add_compile_options(-Wall -Wextra -Wno-sign-compare -ffp-contract=off)
 if(KERNELRY_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
@@ -45,6 +45,7 @@ target_link_libraries(kernelry PRIVATE $<BUILD_INTERFACE:kernelry_internal> hwy:
                       Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(kernelry PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden
                        -include ${PROJECT_SOURCE_DIR}/src/cpu/targets.h)
+target_precompile_headers(kernelry PRIVATE ${common_headers})
 target_link_options(kernelry PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)
 target_compile_definitions(kernelry PRIVATE KERNELRY_WEBGPU_FILE="${webgpu_file}")
 configure_file(${KERNELRY_WGPU_LIBRARY} lib/${webgpu_file} COPYONLY)
@@ -53,6 +54,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(kernelry_cli ${cli_sources})
 set_target_properties(kernelry_cli PROPERTIES OUTPUT_NAME kernelry)
 target_link_libraries(kernelry_cli PRIVATE kernelry kernelry_internal CLI11::CLI11)
+target_precompile_headers(kernelry_cli PRIVATE ${common_headers})
 target_compile_definitions(kernelry_cli PRIVATE KERNELRY_VERSION="${PROJECT_VERSION}")
 
 include(cmake/install.cmake)

@@ -9,3 +9,7 @@ add_custom_command(
   DEPENDS ${package_files} ${source_root}/cmake/embed.cmake
   COMMENT "Embedding the kernel packages")
 list(APPEND sources embedded_files.cpp)
+
+# Parsing these is a third of the time that most files take to compile.
+set(common_headers <algorithm> <array> <cmath> <deque> <functional> <list> <map> <memory> <mutex> <optional> <set> <span>
+                   <string> <unordered_map> <variant> <vector> <fmt/core.h>)

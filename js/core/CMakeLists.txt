@@ -25,6 +25,7 @@ add_executable(kernelry ${sources} ${own_sources})
 set_target_properties(kernelry PROPERTIES SUFFIX .wasm)
 target_include_directories(kernelry PRIVATE ${root}/include ${root}/src ${root}/kernels)
 target_include_directories(kernelry SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_precompile_headers(kernelry PRIVATE ${common_headers})
 target_compile_definitions(kernelry PRIVATE NDEBUG HWY_COMPILE_ONLY_STATIC)
 target_compile_options(kernelry PRIVATE -O2 -msimd128 -fwasm-exceptions -ffp-contract=off -Wall -Wextra -Wno-sign-compare
                        -include ${root}/src/cpu/targets.h)
