@@ -83,7 +83,8 @@ def test_other_kinds_of_array():
 def test_explain_gives_reasons_and_shaders():
     gemm = kernelry.get_kernel("ai.onnx.Gemm", device="webgpu")
     explanation = gemm.explain(a=X, b=X)
-    assert {explanation["variant"], *explanation["passedOver"]} == set(gemm.variants())
+    assert {explanation["variant"], *explanation["passedOver"]} == {*gemm.variants(), "subgroup_matrix"}
+    assert "needs the feature" in explanation["passedOver"]["subgroup_matrix"]
     assert "bAlong" in explanation["passedOver"]["matvec_k"]
     assert "@compute" in explanation["dispatches"][0]["wgsl"]
 
