@@ -4,6 +4,8 @@ project(kernelry VERSION 0.1.0 LANGUAGES CXX)
 option(KERNELRY_TESTS "Build the C++ tests, benchmarks and examples" OFF)
 option(KERNELRY_PYTHON "Build the Python module" OFF)
 option(KERNELRY_SANITIZE "Build with ASan and UBSan" OFF)
+set(KERNELRY_LEFT_OUT "" CACHE STRING "Highway's targets not to build, such as HWY_AVX3|HWY_SSE4")
+set(KERNELRY_FAMILIES "" CACHE STRING "For tests: the only folders of kernels/ to compile, such as gemm|map|window")
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release)
@@ -19,8 +21,14 @@ include(cmake/dependencies.cmake)
 # Without contraction, a result depends only on the operations as they are written.
 add_compile_options(-Wall -Wextra -Wno-sign-compare -ffp-contract=off)
 if(KERNELRY_SANITIZE)
-  add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  # Checks that are calls compile sooner than inlined ones.
+  add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+                      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   add_link_options(-fsanitize=address,undefined)
+endif()
+
+if(KERNELRY_LEFT_OUT)
+  add_compile_definitions("HWY_BROKEN_TARGETS=(${KERNELRY_LEFT_OUT})")
 endif()
 
 # The build tree has the layout of an install, and is the Python package's too.
@@ -43,9 +51,17 @@ target_include_directories(kernelry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_include_directories(kernelry SYSTEM PRIVATE ${KERNELRY_WGPU_DIR} ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(kernelry PRIVATE $<BUILD_INTERFACE:kernelry_internal> hwy::hwy nlohmann_json::nlohmann_json
                       Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(kernelry PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden
-                       -include ${PROJECT_SOURCE_DIR}/src/cpu/targets.h)
-target_precompile_headers(kernelry PRIVATE ${common_headers})
+target_compile_options(kernelry PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(intrinsics <immintrin.h>)
+endif()
+include_common_headers(kernelry <hwy/base.h> ${intrinsics})
+compile_by_folder(kernelry)
+if(KERNELRY_SANITIZE AND KERNELRY_LEFT_OUT MATCHES HWY_AVX2)
+  # The quick build of the sanitizers: without inlining these compile eight times as fast.
+  set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS
+                              "-O0;-include${PROJECT_SOURCE_DIR}/src/cpu/targets.h" SKIP_PRECOMPILE_HEADERS ON)
+endif()
 target_link_options(kernelry PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)
 target_compile_definitions(kernelry PRIVATE KERNELRY_WEBGPU_FILE="${webgpu_file}")
 configure_file(${KERNELRY_WGPU_LIBRARY} lib/${webgpu_file} COPYONLY)
@@ -54,7 +70,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(kernelry_cli ${cli_sources})
 set_target_properties(kernelry_cli PROPERTIES OUTPUT_NAME kernelry)
 target_link_libraries(kernelry_cli PRIVATE kernelry kernelry_internal CLI11::CLI11)
-target_precompile_headers(kernelry_cli PRIVATE ${common_headers})
+compile_by_folder(kernelry_cli)
 target_compile_definitions(kernelry_cli PRIVATE KERNELRY_VERSION="${PROJECT_VERSION}")
 
 include(cmake/install.cmake)
@@ -67,6 +83,7 @@ if(KERNELRY_TESTS)
   file(GLOB js_sources CONFIGURE_DEPENDS js/core/*.cpp)
   add_library(kernelry_js OBJECT EXCLUDE_FROM_ALL ${js_sources})
   target_link_libraries(kernelry_js PRIVATE kernelry kernelry_internal hwy::hwy)
+  compile_by_folder(kernelry_js)
   add_executable(tiny_call bench/tiny_call.cpp)
   add_executable(fma_peak bench/fma_peak.cpp)
   add_executable(custom_kernel examples/custom_kernel/main.cpp)

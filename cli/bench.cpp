@@ -9,7 +9,7 @@ namespace {
 
 bool takes(const Kernel& kernel, const harness::Case& one, const std::string& variant) {
   if (variant.empty()) return true;
-  const harness::CaseCall call(one);
+  const harness::CaseCall call(one, kernel.package());
   const Value explanation = kernel.explain(call.arguments, call.options);
   return std::ranges::count(explanation["eligible"].as_list(), Value(variant)) > 0;
 }
@@ -18,6 +18,7 @@ bool takes(const Kernel& kernel, const harness::Case& one, const std::string& va
 
 int bench_command(const Options& options) {
   if (!options.ops.empty() && is_model(options.ops[0])) return bench_model(options);
+  refuse_model_options(options);
   const Device device = options.open_device();
   if (!options.json) std::cout << formatted("{}: {}\n", device.kind(), device.info()["name"].as_string());
   List results;

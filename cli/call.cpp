@@ -62,6 +62,13 @@ Dict assignments(const std::vector<std::string>& texts) {
 CommandCall::CommandCall(const Options& given)
     : options{.attrs = assignments(given.attrs), .variant = given.variant, .tunables = assignments(given.tunables)} {
   for (const std::string& text : given.inputs) add_input(text);
+  for (const std::string& text : given.declared) {
+    const auto [key, rest] = split_assignment(text);
+    const size_t bracket = rest.find('[');
+    if (key.empty() || bracket == std::string::npos)
+      throw UsageError(formatted("expected KEY=TYPE[SHAPE], but got '{}'", text));
+    assign(options.declared, key, Dict{{"dtype", rest.substr(0, bracket)}, {"shape", value_of(rest.substr(bracket))}});
+  }
 }
 
 void CommandCall::add_input(const std::string& text) {

@@ -39,11 +39,11 @@ std::string array_of(const Value& input, const harness::Case& one) {
 // Lower is better. Scalars and empty tensors show little.
 std::optional<int64_t> cost_of(const harness::Case& one) {
   constexpr int64_t kDull = int64_t{1} << 32;
-  if (one.spec["error"].is_defined() || one.dtype == DType::float64) return std::nullopt;
+  if (one.spec["error"].is_defined() || one.dtype == DType::float64 || one.dtype > DType::bfloat16) return std::nullopt;
   int64_t elements = 0;
   bool empty = false;
   for (const auto& [key, input] : one.spec["inputs"].members()) {
-    if (dtype_of(input, one) == "bfloat16") return std::nullopt;  // NumPy has none
+    if (dtype_named(dtype_of(input, one)) >= DType::bfloat16) return std::nullopt;  // NumPy has none of these
     elements += input["shape"].as_shape().count();
     empty = empty || input["shape"].as_shape().count() == 0;
   }
@@ -59,7 +59,7 @@ std::string example_of(const Package& package) {
   if (best == cases.end() || !cost_of(*best)) return "";
 
   const std::string& backend = package.variants.at(0).backend;
-  const bool sole = std::ranges::count(package.variants, backend, &Variant::backend) == std::ssize(package.variants);
+  const bool sole = package.has_backend("cpu") != package.has_backend("webgpu");
   std::string code =
       formatted("import numpy as np\nimport kernelry\n\nkernel = kernelry.get_kernel(\".\"{})\ninputs = {{\n",
                 sole ? formatted(", device=\"{}\"", backend) : "");

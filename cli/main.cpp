@@ -23,6 +23,14 @@ void add_call_options(CLI::App& command, Options& options) {
   command.add_option("-a,--attr", options.attrs, "NAME=VALUE")->allow_extra_args(false);
   command.add_option("--tunable", options.tunables, "NAME=VALUE")->allow_extra_args(false);
   command.add_option("--variant", options.variant, "Force this variant");
+  command.add_option("--declare", options.declared, "KEY=TYPE[SHAPE], for an output that the package does not derive")
+      ->allow_extra_args(false);
+}
+
+void add_dims(CLI::App& command, Options& options) {
+  add_model_options(command, options);
+  command.add_option("--dim", options.dims, "SYMBOL=SIZE, for the inputs of a model that are not given; 1 by default")
+      ->allow_extra_args(false);
 }
 
 void add_case_options(CLI::App& command, Options& options) {
@@ -45,6 +53,8 @@ int run(int argc, char** argv) {
     sub.add_option("--limits", options.device_options.limits,
                    "default asks WebGPU for no more than a plain browser gives")
         ->check(CLI::IsMember({"adapter", "default"}));
+    sub.add_option("--tuning", options.device_options.tuning,
+                   "The tuning table's file, or none; by default the user's");
     sub.add_flag("--json", options.json, "Print JSON");
     return sub;
   };
@@ -60,18 +70,22 @@ int run(int argc, char** argv) {
           "Show a call's variant, why not the others, and its shaders; or a model's nodes, and with inputs its kernels",
           explain_command),
       options);
-  add_case_options(
-      add("test", "Run test.json with every variant; by default on all devices and instruction sets", test_command),
-      options);
+  CLI::App& test =
+      add("test", "Run test.json with every variant; by default on all devices and instruction sets", test_command);
+  add_case_options(test, options);
+  test.add_flag("--quick", options.quick, "Each case in one type and with one variant, in turn");
   CLI::App& bench =
       add("bench", "Time the cases of bench.json; or, given a model and perhaps its inputs, it and its nodes",
           bench_command);
   add_case_options(bench, options);
-  add_model_options(bench, options);
-  bench.add_option("--dim", options.dims, "SYMBOL=SIZE, for the inputs of a model that are not given; 1 by default")
-      ->allow_extra_args(false);
+  add_dims(bench, options);
   bench.add_option("--variant", options.variant, "Force this variant");
   bench.add_option("--seconds", options.seconds, "The time for each case")->check(CLI::Range(0.001, 3600.0));
+  CLI::App& tune =
+      add("tune", "Find the fastest variants and tunables for bench.json, or for a model and its inputs", tune_command);
+  add_case_options(tune, options);
+  add_dims(tune, options);
+  tune.add_option("--seconds", options.budget, "The time for all; 60 by default")->check(CLI::Range(0.001, 1e6));
   CLI::App& make = add("new", "Make a working package to start from", new_command);
   make.add_option("name", options.op, "DOMAIN.NAME")->required();
   make.add_option("folder", options.folder)->required();

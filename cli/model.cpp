@@ -1,9 +1,10 @@
 // `run`, `explain` and `bench` for a model.
+#include "model.h"
+
 #include <filesystem>
 #include <iostream>
 #include <map>
 
-#include "call.h"
 #include "core/clock.h"
 #include "core/copy.h"
 #include "core/json.h"
@@ -15,8 +16,9 @@ namespace kernelry::cli {
 namespace {
 
 InferenceSession load(const Options& options, const Device& device) {
-  if (!options.attrs.empty() || !options.tunables.empty() || !options.variant.empty() || !options.filter.empty()) {
-    throw UsageError("--attr, --tunable, --variant and --case are for operators, not models");
+  if (!options.attrs.empty() || !options.tunables.empty() || !options.variant.empty() || !options.filter.empty() ||
+      !options.declared.empty()) {
+    throw UsageError("--attr, --tunable, --variant, --declare and --case are for operators, not models");
   }
   InferenceSession session(options.op, device, {!options.no_optimize, !options.no_fallback, options.packages});
   for (const std::string& warning : session.warnings()) std::cerr << "kernelry: warning: " << warning << '\n';
@@ -73,7 +75,24 @@ void print_profile(const List& steps) {
   }
 }
 
+Options with_model_first(Options options) {
+  options.op = options.ops[0];
+  options.inputs.assign(options.ops.begin() + 1, options.ops.end());
+  return options;
+}
+
 }  // namespace
+
+ModelCall::ModelCall(const Options& options, const Device& device)
+    : call(with_model_first(options)), loading(now()), session(load(with_model_first(options), device)) {
+  loading = now() - loading;
+  add_missing_inputs(session, options, call.arguments);
+}
+
+void refuse_model_options(const Options& options) {
+  if (options.no_optimize || options.no_fallback || !options.packages.empty() || !options.dims.empty())
+    throw UsageError("--no-optimize, --no-fallback, --package and --dim are for models, not operators");
+}
 
 bool is_model(const std::string& name) {
   std::error_code ignored;
@@ -119,21 +138,15 @@ int explain_model(const Options& options) {
   return 0;
 }
 
-int bench_model(const Options& given) {
-  Options options = given;
-  options.op = given.ops[0];
-  options.inputs.assign(given.ops.begin() + 1, given.ops.end());
-  CommandCall call(options);
+int bench_model(const Options& options) {
   const Device device = options.open_device();
   show_progress("loading");
-  double start = now();
-  const InferenceSession session = load(options, device);
-  const double loading = now() - start;
-  add_missing_inputs(session, options, call.arguments);
+  const ModelCall model(options, device);
+  const auto& [call, loading, session] = model;
   show_progress("running");
   std::vector<double> times;
   for (double end = 0; times.size() < 4 || now() < end;) {
-    start = now();
+    const double start = now();
     session.run({}, call.arguments);
     times.push_back(now() - start);
     if (times.size() == 1) end = now() + options.seconds;

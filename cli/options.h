@@ -12,6 +12,7 @@ struct Options {
   std::string device;  // empty leaves it to the command
   DeviceOptions device_options;
   bool json = false;
+  bool quick = false;
 
   std::string op;
   std::vector<std::string> ops;
@@ -24,7 +25,9 @@ struct Options {
   std::string variant;
   std::string filter;
   std::vector<std::string> dims;
+  std::vector<std::string> declared;
   double seconds = 0.3;
+  double budget = 60;  // seconds
   bool no_optimize = false;
   bool no_fallback = false;
 
@@ -45,11 +48,14 @@ int run_command(const Options& options);
 int explain_command(const Options& options);
 int test_command(const Options& options);
 int bench_command(const Options& options);
+int tune_command(const Options& options);
 int new_command(const Options& options);
 int pack_command(const Options& options);
 
 // A file, or what is named like a model, as opposed to an operator's name or a package's folder.
 bool is_model(const std::string& name);
+// For a command that is given an operator.
+void refuse_model_options(const Options& options);
 int run_model(const Options& options);
 int explain_model(const Options& options);
 int bench_model(const Options& options);

@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <iostream>
 
-#include "contents.h"
 #include "core/digest.h"
 #include "core/files.h"
 #include "core/json.h"
@@ -11,6 +10,7 @@
 #include "example.h"
 #include "options.h"
 #include "package/card.h"
+#include "package/contents.h"
 #include "package/published.h"
 #include "package/registry.h"
 
@@ -61,7 +61,7 @@ Value metadata_of(const Package& package, const PackageFiles::Texts& texts, cons
               {"backend", Dict{{"type", "webgpu"}}},
               {"digest", Dict{{"algorithm", "sha256"}, {"files", digests}, {"card", digest_of(card)}}},
               {"provenance", provenance_of(package)},
-              {"webgpu", Dict{{"manifestSpec", kManifestSpec}}}};
+              {"webgpu", Dict{{"manifestSpec", package.launch ? kLaunchSpec : kManifestSpec}}}};
 }
 
 // What an earlier `pack` has left, by path. Throws if any of it has been edited since.
@@ -69,10 +69,11 @@ PackageFiles::Texts earlier_files(const std::string& root, const std::string& fo
   const std::string metadata_path = formatted("{}/{}", folder, kMetadata);
   if (!fs::exists(metadata_path)) return {};
   PackageFiles::Texts found{{metadata_path, read_file(metadata_path)}};
-  for (const auto& [name, text] : read_published(folder)) found[formatted("{}/{}", folder, name)] = text;
+  const Published published = read_published(folder, folder_source(folder), true);
+  for (const auto& [name, text] : published.texts) found[formatted("{}/{}", folder, name)] = text;
   const std::string card_path = root + "/README.md";
   const std::string card = fs::exists(card_path) ? read_file(card_path) : "";
-  if (parse_json(found[metadata_path])["digest"]["card"] == digest_of(card)) found[card_path] = card;
+  if (published.metadata["digest"]["card"] == digest_of(card)) found[card_path] = card;
   return found;
 }
 
@@ -80,7 +81,8 @@ PackageFiles::Texts earlier_files(const std::string& root, const std::string& fo
 
 int pack_command(const Options& options) {
   const auto package = find_package(options.op);
-  const PackageFiles::Texts texts = contents_of(*package);
+  PackageFiles::Texts texts = contents_of(*package);
+  add_accessories(*package, texts);
   const std::string card = published_card(*package, texts);
   const std::string folder = formatted("{}/{}", options.folder, kPublishedFolder);
   const Value metadata = metadata_of(*package, texts, card);

@@ -13,4 +13,11 @@ inline void show_progress(std::string_view text) {
   if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\033[K" << text.substr(0, 78) << std::flush;
 }
 
+// The same with a bar, for a `share` from 0 to 1.
+inline void show_progress(double share, std::string_view text) {
+  constexpr int kWidth = 20;
+  const auto filled = static_cast<size_t>(share * kWidth);
+  show_progress("[" + std::string(filled, '#') + std::string(kWidth - filled, '.') + "] " + std::string(text));
+}
+
 }  // namespace kernelry::cli

@@ -11,6 +11,7 @@ namespace kernelry::cli {
 int run_command(const Options& options) {
   check_outputs(options);
   if (is_model(options.op)) return run_model(options);
+  refuse_model_options(options);
   const Kernel kernel = get_kernel(options.op, options.open_device());
   CommandCall call(options);
   for (const std::string& output : options.outputs) {
@@ -29,6 +30,7 @@ int run_command(const Options& options) {
 
 int explain_command(const Options& options) {
   if (is_model(options.op)) return explain_model(options);
+  refuse_model_options(options);
   const Kernel kernel = get_kernel(options.op, options.open_device());
   const CommandCall call(options);
   const Value explanation = kernel.explain(call.arguments, call.options);
@@ -36,8 +38,8 @@ int explain_command(const Options& options) {
     std::cout << to_json(explanation) << '\n';
     return 0;
   }
-  std::cout << formatted("{} on {} takes the variant {}\n", kernel.name(), kernel.device().kind(),
-                         explanation["variant"].as_string());
+  std::cout << formatted("{} on {} takes the variant {}{}\n", kernel.name(), kernel.device().kind(),
+                         explanation["variant"].as_string(), explanation["tuned"].truthy() ? ", as it was tuned" : "");
   for (const auto& [id, reason] : explanation["passedOver"].as_dict())
     std::cout << formatted("  not {}: {}\n", id, reason.as_string());
   for (const auto& [key, output] : explanation["outputs"].as_dict()) {

@@ -44,19 +44,20 @@ int test_command(const Options& options) {
     for (const Target& target : targets) {
       const size_t before = results.size();
       const size_t failed_before = failed;
-      harness::test_kernel(Kernel(package, target.device), options.filter, [&](const harness::Outcome& outcome) {
-        const std::string label =
-            formatted("{} on {}: {} {}", package->name, target.label, outcome.name, outcome.variant);
-        show_progress(outcome.failure.empty() ? label : "");
-        results.emplace_back(Dict{{"operator", package->name},
-                                  {"device", target.label},
-                                  {"case", outcome.name},
-                                  {"variant", outcome.variant},
-                                  {"failure", outcome.failure.empty() ? Value(nullptr) : Value(outcome.failure)}});
-        if (outcome.failure.empty()) return;
-        ++failed;
-        if (!options.json) std::cout << formatted("FAILED {}: {}\n", label, outcome.failure);
-      });
+      harness::test_kernel(
+          Kernel(package, target.device), {options.filter, options.quick}, [&](const harness::Outcome& outcome) {
+            const std::string label =
+                formatted("{} on {}: {} {}", package->name, target.label, outcome.name, outcome.variant);
+            show_progress(outcome.failure.empty() ? label : "");
+            results.emplace_back(Dict{{"operator", package->name},
+                                      {"device", target.label},
+                                      {"case", outcome.name},
+                                      {"variant", outcome.variant},
+                                      {"failure", outcome.failure.empty() ? Value(nullptr) : Value(outcome.failure)}});
+            if (outcome.failure.empty()) return;
+            ++failed;
+            if (!options.json) std::cout << formatted("FAILED {}: {}\n", label, outcome.failure);
+          });
       show_progress("");
       if (options.json || results.size() == before) continue;
       std::cout << formatted("{:4} {:26} {:12} {} checks", failed > failed_before ? "FAIL" : "ok", package->name,

@@ -1,7 +1,7 @@
 #include "arrays.h"
 
 #include "core/storage.h"
-#include "core/text.h"
+#include "core/types.h"
 
 namespace kernelry::python {
 namespace {
@@ -104,14 +104,15 @@ nb::object as_numpy(const Tensor& tensor) {
   const Shape& shape = tensor.shape();
   std::array<size_t, kMaxRank> sizes{};
   std::ranges::copy(shape, sizes.begin());
-  // NumPy has no bfloat16 of its own.
-  const bool foreign = tensor.dtype() == DType::bfloat16;
+  // NumPy has none of these of its own.
+  const bool foreign = tensor.dtype() == DType::bfloat16 || is_tiny(tensor.dtype());
+  const DType bits = is_tiny(tensor.dtype()) ? DType::uint8 : DType::uint16;
   using Owner = std::shared_ptr<Storage>;
   const nb::capsule owner(new Owner(tensor.storage()), [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
   nb::object array = nb::ndarray<nb::numpy>(writable(tensor).data, shape.rank(), sizes.data(), owner, nullptr,
-                                            dlpack_type(foreign ? DType::uint16 : tensor.dtype()))
+                                            dlpack_type(foreign ? bits : tensor.dtype()))
                          .cast();
-  return foreign ? helper("as_bfloat16")(array) : array;
+  return foreign ? array.attr("view")(helper("numpy_type")(name_of(tensor.dtype()).data())) : array;
 }
 
 }  // namespace kernelry::python

@@ -5,10 +5,14 @@
 #include <forward_list>
 
 #include "arrays.h"
+#include "cases.h"
 #include "core/storage.h"
 #include "core/text.h"
+#include "core/warn.h"
+#include "generate.h"
 #include "jinja/render.h"
 #include "kernelry/kernelry.h"
+#include "package/bundle.h"
 #include "package/functions.h"
 #include "package/package.h"
 #include "session.h"
@@ -61,6 +65,10 @@ struct PythonCall {
         options.wanted.emplace_back(key);
         continue;
       }
+      if (nb::isinstance<nb::dict>(object)) {
+        options.declared.emplace_back(key, to_value(object, key));
+        continue;
+      }
       const size_t index = output_index(package, key);
       destinations.resize(std::max(destinations.size(), index + 1));
       destinations[index] = nb::borrow(object);
@@ -97,8 +105,8 @@ void call(const Kernel& kernel, const nb::dict& results, const nb::dict& inputs,
 }
 
 nb::object explain(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant,
-                   nb::handle tunables) {
-  const PythonCall call(kernel, inputs, attrs, variant, tunables, nb::none());
+                   nb::handle tunables, nb::handle outputs) {
+  const PythonCall call(kernel, inputs, attrs, variant, tunables, outputs);
   return to_python(kernel.explain(call.arguments, call.options));
 }
 
@@ -156,11 +164,11 @@ void define_device(nb::module_& module) {
   nb::class_<Device>(module, "Device")
       .def(
           "__init__",
-          [](Device* self, nb::handle kind, int threads, nb::handle isa, nb::handle limits) {
-            new (self) Device(text_of(kind, "the device"),
-                              {threads, std::string(text_of(isa, "isa")), std::string(text_of(limits, "limits"))});
+          [](Device* self, nb::handle kind, int threads, nb::handle isa, nb::handle limits, const nb::bytes& tuning) {
+            new (self) Device(text_of(kind, "the device"), {threads, std::string(text_of(isa, "isa")),
+                                                            std::string(text_of(limits, "limits")), tuning.c_str()});
           },
-          nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none())
+          nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def_static(
           "shared", [](nb::handle kind) { return Device::shared(text_of(kind, "the device")); }, nb::arg().none())
       .def("info", [](const Device& self) { return to_python(self.info()); })
@@ -175,18 +183,37 @@ void define_device(nb::module_& module) {
           nb::arg().none());
 }
 
+// With a `bundle`, `name` is only where it comes from.
+void construct_kernel(Kernel* self, nb::handle name, nb::handle bundle, const Device& device, int version, bool verify,
+                      nb::handle expected) {
+  const std::string place(text_of(name, "the operator's name"));
+  const LoadOptions options{version, verify,
+                            expected.is_none() ? "" : std::string(text_of(expected, "expected_op_id"))};
+  if (bundle.is_none()) return void(new (self) Kernel(get_kernel(place, device, options)));
+  const auto bytes = nb::cast<nb::bytes>(bundle);
+  new (self) Kernel(package_in_bundle(place, {bytes.c_str(), bytes.size()}, options), device);
+}
+
+// A filter that turns the warning into an exception cannot stop the core.
+void warn_in_python(const std::string& text) {
+  const nb::gil_scoped_acquire acquired;
+  try {
+    nb::module_::import_("warnings")
+        .attr("warn")(lenient_text(text), nb::module_::import_("kernelry").attr("TuningWarning"), 2);
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("kernelry");
+  }
+}
+
 void define_kernel(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<Kernel>(module, "Kernel")
-      .def(
-          "__init__",
-          [](Kernel* self, nb::handle name, const Device& device, int version) {
-            new (self) Kernel(get_kernel(text_of(name, "the operator's name"), device, version));
-          },
-          any, nb::arg(), nb::arg())
+      .def("__init__", construct_kernel, any, any, nb::arg(), nb::arg(), nb::arg(), any)
       .def("call", call, nb::arg(), nb::arg(), any, any, any, any, nb::arg())
-      .def("explain", explain, nb::arg(), any, any, any)
+      .def("explain", explain, nb::arg(), any, any, any, any)
       .def("output_key", output_key)
+      .def("bench_names", bench_names)
+      .def("bench_case", bench_case)
       .def("name", &Kernel::name)
       .def("variants", &Kernel::variants);
 }
@@ -200,10 +227,15 @@ NB_MODULE(_core, module) {
   define_device(module);
   define_kernel(module);
   define_session(module);
+  define_generation(module);
   module.def("list_kernels", list_kernels);
   module.def("instruction_sets", instruction_sets);
   module.def("devices", [] { return to_python(describe_devices()); });
+  module.def("files_to_fetch", [](const std::string& place, const nb::bytes& bundle, bool verify) {
+    return files_to_fetch(place, {bundle.c_str(), bundle.size()}, verify);
+  });
   module.def("render", render);
+  on_warning(warn_in_python);
 }
 
 }  // namespace kernelry::python

@@ -7,22 +7,36 @@
 
 #include "arrays.h"
 #include "core/text.h"
+#include "kernelry/sequence.h"
 #include "kernelry/session.h"
+#include "plan/backend.h"
 
 namespace kernelry::python {
 namespace {
 
 // A run's feeds in C++ terms. It keeps the arrays in place.
 struct Feeds {
+  // A list is a sequence, and None an optional without a value.
   explicit Feeds(const nb::dict& given) {
     for (const auto [name, object] : given) {
       const std::string_view key = text_of(name, "an input's name");
-      const bool resident = nb::isinstance<Tensor>(object);
-      on_device = on_device || resident;
-      if (resident) arguments.push_back({key, nb::cast<const Tensor&>(object)});
-      if (!resident)
-        arguments.push_back({key, arrays.emplace_front(object, formatted("the input '{}'", key), false).view()});
+      if (!nb::isinstance<nb::list>(object)) {
+        arguments.push_back(object.is_none() ? Argument{key, make_nothing()} : argument_of(key, object));
+        continue;
+      }
+      std::vector<Tensor> items;
+      for (const nb::handle item : object) items.push_back(tensor_of(argument_of(key, item)));
+      const DType dtype = items.empty() ? DType::float32 : items[0].dtype();
+      arguments.push_back(
+          {key, naming([&] { return formatted("the input '{}'", key); }, [&] { return make_sequence(dtype, items); })});
     }
+  }
+
+  Argument argument_of(std::string_view key, nb::handle object) {
+    if (!nb::isinstance<Tensor>(object))
+      return {key, arrays.emplace_front(object, formatted("the input '{}'", key), false).view()};
+    on_device = true;
+    return {key, nb::cast<const Tensor&>(object)};
   }
 
   std::forward_list<BorrowedArray> arrays;
@@ -30,10 +44,18 @@ struct Feeds {
   bool on_device = false;
 };
 
+nb::object result_of(const Tensor& tensor, bool on_device) {
+  if (is_nothing(tensor)) return nb::none();
+  if (!is_sequence(tensor)) return on_device ? nb::cast(tensor) : as_numpy(tensor);
+  nb::list items;
+  for (const Tensor& item : items_of(tensor)) items.append(result_of(item, on_device));
+  return items;
+}
+
 void construct(InferenceSession* self, const nb::bytes& model, bool is_path, const Device& device, bool optimize,
-               bool fallback, const std::vector<nb::bytes>& packages) {
+               bool fallback, const std::vector<nb::bytes>& packages, const std::vector<Kernel>& kernels) {
   const std::string_view bytes(model.c_str(), model.size());
-  SessionOptions options{optimize, fallback};
+  SessionOptions options{optimize, fallback, {}, kernels};
   for (const nb::bytes& folder : packages) options.packages.emplace_back(folder.c_str(), folder.size());
   const std::shared_ptr<const void> owner(nb::bytes(model).release().ptr(), [](PyObject* object) {
     const nb::gil_scoped_acquire acquired;
@@ -45,11 +67,27 @@ void construct(InferenceSession* self, const nb::bytes& model, bool is_path, con
   });
 }
 
-nb::list run(const InferenceSession& session, const std::vector<std::string>& names, const nb::dict& given) {
-  const Feeds feeds(given);
+nb::list run(const InferenceSession& session, const std::vector<std::string>& names, const nb::dict& given,
+             const nb::dict& memory) {
+  Feeds feeds(given);
+  std::vector<Destination> bound;
+  for (const auto [name, object] : memory) {
+    const std::string_view key = text_of(name, "an output's name");
+    if (nb::isinstance<Tensor>(object)) {
+      bound.push_back({key, nb::cast<const Tensor&>(object)});
+      continue;
+    }
+    const View& view = feeds.arrays.emplace_front(object, formatted("the output '{}'", key), true).view();
+    bound.push_back({key, MutableView(const_cast<void*>(view.data), view)});
+  }
   nb::list results;
-  for (const Tensor& tensor : without_gil([&] { return session.run(names, feeds.arguments); })) {
-    results.append(feeds.on_device ? nb::cast(tensor) : as_numpy(tensor));
+  for (const Tensor& tensor : without_gil([&] { return session.run(names, feeds.arguments, bound); })) {
+    const std::string& name = names.empty() ? session.get_outputs()[results.size()].name : names[results.size()];
+    if (memory.contains(name.c_str())) {
+      results.append(memory[name.c_str()]);
+    } else {
+      results.append(result_of(tensor, feeds.on_device && bound.empty()));
+    }
   }
   return results;
 }
@@ -67,7 +105,9 @@ nb::object terminals(const InferenceSession& session) {
     for (const TensorInfo& info : *infos) {
       listed.emplace_back(Dict{{"name", info.name},
                                {"dtype", name_of(info.dtype)},
-                               {"shape", info.shape ? Value(*info.shape) : Value(nullptr)}});
+                               {"shape", info.shape ? Value(*info.shape) : Value(nullptr)},
+                               {"sequence", info.sequence},
+                               {"optional", info.optional}});
     }
     all.emplace_back(listed);
   }

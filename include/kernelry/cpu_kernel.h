@@ -56,7 +56,8 @@ class CpuKernel {
   virtual bool takes_strided(size_t /*input*/) const { return false; }
 
   // An input has no data if it is absent, or used for its values or its shape.
-  // Outputs never overlap inputs. Not called when every output is empty.
+  // Outputs never overlap inputs, but an input that an output `updates` is that output. Not called when every output is
+  // empty.
   virtual void execute(std::span<const View> inputs, std::span<const MutableView> outputs,
                        CpuContext& context) const = 0;
 };

@@ -20,6 +20,8 @@ struct DeviceOptions {
   std::string isa = {};
   // WebGPU: "adapter" asks for all the adapter has; "default" for no more than a plain browser gives.
   std::string limits = "adapter";
+  // The file of the table that `kernelry tune` writes, or "none". Empty takes the user's own, if there is one.
+  std::string tuning = {};
 };
 
 // Copies share the device. It may be used from several threads.

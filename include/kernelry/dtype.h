@@ -22,6 +22,19 @@ enum class DType : uint8_t {
   uint32 = 12,
   uint64 = 13,
   bfloat16 = 16,
+  // The tiny types, for the CPU only. In memory an element takes a byte, and its code lies in the low bits.
+  float8e4m3fn = 17,
+  float8e4m3fnuz = 18,
+  float8e5m2 = 19,
+  float8e5m2fnuz = 20,
+  uint4 = 21,
+  int4 = 22,
+  float4e2m1 = 23,
+  float8e8m0 = 24,
+  uint2 = 25,
+  int2 = 26,
+  float6e2m3 = 27,
+  float6e3m2 = 28,
 };
 
 std::string_view name_of(DType dtype);

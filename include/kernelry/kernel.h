@@ -35,6 +35,14 @@ struct CallOptions {
   Dict tunables = {};                    // overrides the manifest's
   std::vector<std::string> wanted = {};  // optional outputs to compute, beside those that have a destination
   int opset = 0;                         // of ai.onnx, for operators whose meaning has changed; 0 is the newest
+  // By output, {"shape", "dtype"} or either. They are checked, and serve where a package does not derive them.
+  Dict declared = {};
+};
+
+struct LoadOptions {
+  int version = 0;                  // the contract's; 0 takes any
+  bool verify_hashes = true;        // of a published package's files
+  std::string expected_op_id = {};  // such as "ai.onnx.Gemm"; empty takes any
 };
 
 // A call's outputs. They stay on the device when an input or a destination is there, and else are on the host.
@@ -69,7 +77,8 @@ class Kernel {
   // on.
   void compile(std::span<const Argument> arguments, const CallOptions& options = {}) const;
 
-  // What such a call would do, without running it: "variant", "passedOver", "eligible", "outputs", "dispatches".
+  // What such a call would do, without running it: "variant", "tuned", "passedOver", "eligible", "outputs",
+  // "dispatches".
   Value explain(std::span<const Argument> arguments, const CallOptions& options = {}) const;
   Value explain(std::initializer_list<Argument> arguments, const CallOptions& options = {}) const {
     return explain(std::span(arguments.begin(), arguments.size()), options);
@@ -81,7 +90,8 @@ class Kernel {
   // Such as "ai.onnx.Gemm".
   const std::string& name() const;
   const Device& device() const;
-  const Package& package() const;
+  const Package& package() const { return *shared_package(); }
+  const std::shared_ptr<const Package>& shared_package() const;
 
  private:
   struct State;
@@ -91,6 +101,7 @@ class Kernel {
 // `name` is one of list_kernels() or the path of a package's folder. `version` is the contract's; 0 takes any.
 Kernel get_kernel(std::string_view name, const Device& device, int version = 0);
 Kernel get_kernel(std::string_view name, std::string_view device = "auto", int version = 0);
+Kernel get_kernel(std::string_view name, const Device& device, const LoadOptions& options);
 
 // The built-in and the registered operators, sorted.
 std::vector<std::string> list_kernels();

@@ -5,4 +5,5 @@
 #include "kernelry/device.h"
 #include "kernelry/error.h"
 #include "kernelry/kernel.h"
+#include "kernelry/sequence.h"
 #include "kernelry/session.h"

@@ -15,6 +15,8 @@ struct SessionOptions {
   // Folders of packages for the model's nodes. One is preferred to a built-in operator or a function of the model that
   // has its name, and its nodes are not fused.
   std::vector<std::string> packages = {};
+  // The same for packages that are loaded already, on any device.
+  std::vector<Kernel> kernels = {};
 };
 
 // An input or an output as the model declares it.
@@ -23,6 +25,9 @@ struct TensorInfo {
   DType dtype = DType::float32;
   // For each axis its size, its symbol, or null. Nothing if not even the rank is given.
   std::optional<List> shape;
+  // It may be a sequence of such tensors, and it may be without a value; see sequence.h.
+  bool sequence = false;
+  bool optional = false;
 };
 
 // Copies share the session. It may be run from several threads.
@@ -37,6 +42,10 @@ class InferenceSession {
 
   // The outputs of those names, or with no names all of them. They stay on the device when a feed is there.
   std::vector<Tensor> run(const std::vector<std::string>& names, const std::vector<Argument>& feeds) const;
+  // The same, with some outputs bound to dense memory, which they must fit exactly. That may be a feed's: a key-value
+  // cache then grows in place. They are written whether `names` has them or not. The other results come to the host.
+  std::vector<Tensor> run(const std::vector<std::string>& names, const std::vector<Argument>& feeds,
+                          const std::vector<Destination>& bound) const;
 
   const std::vector<TensorInfo>& get_inputs() const;
   const std::vector<TensorInfo>& get_outputs() const;
@@ -55,8 +64,11 @@ class InferenceSession {
 
   const Device& device() const;
 
- private:
+  // For kernelry's own tools.
   struct State;
+  const std::shared_ptr<State>& state() const { return state_; }
+
+ private:
   explicit InferenceSession(std::shared_ptr<State> state) : state_(std::move(state)) {}
   std::shared_ptr<State> state_;
 };

@@ -1,5 +1,5 @@
-// convProblem(tensors, attrs): a convolution as a product of patches and weights, with the "outputShape" and the
-// "outputStrides"; if each channel goes by itself, also as the window family's problem, under "window".
+// convProblem(tensors, attrs, [activation]): a convolution as a product of patches and weights, with the "outputShape"
+// and the "outputStrides"; if each channel goes by itself, also as the window family's problem, under "window".
 // convTakes(weights): whether the weights can be read where they lie.
 #include <utility>
 
@@ -36,27 +36,27 @@ Value conv_takes(const jinja::Arguments& arguments) {
 
 class Convolution {
  public:
-  Convolution(const Value& tensors, const Value& attrs, bool any_order)
+  Convolution(const Value& tensors, const Value& attrs, const Value& activation, bool any_order)
       : x_(layout_of(tensors["x"])),
         w_(layout_of(tensors["w"])),
         groups_(attrs["group"].as_int()),
         geometry_(x_, checked_taps(attrs), attrs),
         shape_(joined({x_.shape[0], w_.shape[0]}, geometry_.each(&window::Axis::outputs))),
         y_(any_order ? window::channels_last(shape_) : dense_strides(shape_)),
-        activation_(map::compile_activation(merged("", attrs["activation"]).as_string())) {
+        activation_(activation_from(activation)) {
     if (tensors["bias"].is_defined()) {
       const Layout bias = layout_of(tensors["bias"]);
       if (bias.shape != Shape{shape_[1]})
         refuse("bias is {}, but w has {} output channels", to_string(bias.shape), shape_[1]);
       bias_ = joined({0, bias.strides[0]}, Shape::filled(shape_.rank() - 2, 0));
     }
-    if (tensors["residual"].is_defined()) {
-      const Layout residual = layout_of(tensors["residual"]);
+    if (const Value addend = merged(tensors["Z"], tensors["residual"]); addend.is_defined()) {
+      const Layout residual = layout_of(addend);
       if (broadcast_shapes(residual.shape, shape_) == shape_)
         residual_ = broadcast_strides(residual.shape, residual.strides, shape_);
       if (!residual_ || !pixel_stride(*residual_, false)) {
-        refuse("residual is {}, but must broadcast to {} with evenly spaced pixels", to_string(residual.shape),
-               to_string(shape_));
+        refuse("{} is {}, but must broadcast to {} with evenly spaced pixels", addend["key"].as_string(),
+               to_string(residual.shape), to_string(shape_));
       }
     }
   }
@@ -152,7 +152,8 @@ class Convolution {
 };
 
 Value conv_problem(const jinja::Arguments& a) {
-  return Convolution(a[0], a[1], a.scope->find("anyOrder").truthy()).to_value();
+  return Convolution(a[0], a[1], a.get(2, "activation", a[1]["activation"]), a.scope->find("anyOrder").truthy())
+      .to_value();
 }
 
 const std::array kFunctions{ManifestFunction("convProblem", conv_problem), ManifestFunction("convTakes", conv_takes)};

@@ -1,7 +1,8 @@
 // The CPU's GEMM. Each task owns a rectangle of the output. For each run of k it takes its rows of A, packed
 // unless they can be read in place, and B a
 // block at a time, so that the block stays in the L2 cache while tiles sweep over it from left to right.
-// A constant B is packed once, whole; any other is packed block by block into scratch.
+// A constant B is packed once, whole; any other is packed block by block into scratch, where quantized
+// weights become floats.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "gemm/cpu_packed.cpp"
 #include <hwy/foreach_target.h>
@@ -11,6 +12,7 @@
 #include "cpu/vector_kernel.h"
 #include "gemm/cpu_blocking.h"
 #include "gemm/epilogue-inl.h"
+#include "gemm/nbits_panels-inl.h"
 #include "gemm/pack-inl.h"
 #include "gemm/patches-inl.h"
 
@@ -38,12 +40,14 @@ class Task {
   static constexpr int64_t kBufferColumns = 4 * kWidth;
 
  public:
-  Task(const Setup& setup, const Operands<S>& operands, const T* packed_b, int64_t index, CpuContext& context)
+  Task(const Setup& setup, const Operands<S>& operands, const T* packed_b, const Panels* quantized_b, int64_t index,
+       CpuContext& context)
       : setup_(setup),
         p_(setup.problem),
         blocking_(setup.blocking),
         operands_(operands),
         packed_b_(packed_b),
+        quantized_b_(quantized_b),
         rows_(gemm::part_of(p_.m, 1, blocking_.row_tasks, index % blocking_.row_tasks)),
         columns_(gemm::part_of(p_.n, kWidth, blocking_.column_tasks, index / blocking_.row_tasks)),
         sums_in_output_(kIsWide && p_.y[kN] == 1),
@@ -90,12 +94,17 @@ class Task {
     tile.upcoming_step = std::min<int64_t>(bytes / (tiles * ceil_div(run.count, 4)), 64);
   }
 
+  void load_block(Range run, Range columns) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (quantized_b_ != nullptr) return quantized_b_->dequantize(run, columns, b_);
+    }
+    const Matrix<S> source{operands_.b, p_.b[kK], p_.b[kN]};
+    pack_panels(source.from(run.first, columns.first), run.count, columns.count, b_);
+  }
+
   void multiply_block(Range run, Range block) {
     const T* b = packed_b_ != nullptr ? packed_block(run, block) : b_;
-    if (packed_b_ == nullptr) {
-      const Matrix<S> source{operands_.b, p_.b[kK], p_.b[kN]};
-      pack_panels(source.from(run.first, columns_.first + block.first), run.count, block.count, b_);
-    }
+    if (packed_b_ == nullptr) load_block(run, {columns_.first + block.first, block.count});
     // Tiles of nearly equal height: a last one of a row or two could not keep the multipliers busy.
     const int64_t row_tiles = ceil_div(rows_.count, kTileRows);
     Tile<T> tile{};
@@ -180,6 +189,7 @@ class Task {
   const gemm::Blocking& blocking_;
   Operands<S> operands_;
   const T* packed_b_;  // all of B as [run of k][panel], or null
+  const Panels* quantized_b_;
   Range rows_;
   Range columns_;
   bool sums_in_output_;
@@ -224,7 +234,7 @@ class PackedGemm final : public CpuKernel {
     context.parallel_for(p.batch.count() * tasks, [&](size_t index) {
       const int64_t matrix = static_cast<int64_t>(index) / tasks;
       const T* b = packed != nullptr ? packed + offset_at(p.batch, packed_strides_, matrix) * packed_size() : nullptr;
-      Task<S>(setup_, {p, inputs, outputs, matrix}, b, static_cast<int64_t>(index) % tasks, context).run();
+      Task<S>(setup_, {p, inputs, outputs, matrix}, b, nullptr, static_cast<int64_t>(index) % tasks, context).run();
     });
   }
 
@@ -259,9 +269,40 @@ class PackedGemm final : public CpuKernel {
   std::string key_;
 };
 
+template <class S>
+class QuantizedGemm final : public CpuKernel {
+ public:
+  QuantizedGemm(const gemm::Problem& p, const CpuKernelInfo& info) : format_(info), setup_{p, {}, {}, {}, false} {
+    if (p.k == 0) fail("the packed GEMM needs k > 0");
+    // Few rows use a block too briefly to pay for its way to the L2 cache and back, so theirs fits the L1 cache.
+    const bool few = p.m <= 2 * kTileRows;
+    const int64_t depth = few ? (16 << 10) / (kPanelColumns * int64_t{sizeof(float)}) : kMaxDepth<float>;
+    // Dequantizing a block costs about as much as fetching a packed one.
+    setup_.blocking = choose_blocking(p, {kTileRows, kPanelColumns, depth, sizeof(float)}, info.threads, true);
+    if (few) setup_.blocking.block_columns = kPanelColumns;
+  }
+
+  void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
+    Panels panels(format_, inputs, context);
+    panels.make_all();
+    const std::array views{inputs[0], View(), setup_.problem.has_c ? inputs[NBitsProblem::kBias] : View(), View()};
+    const Operands<S> operands(setup_.problem, views, outputs, 0);
+    context.parallel_for(setup_.blocking.row_tasks * setup_.blocking.column_tasks, [&](size_t index) {
+      Task<S>(setup_, operands, nullptr, &panels, static_cast<int64_t>(index), context).run();
+    });
+  }
+
+ private:
+  PanelFormat format_;
+  Setup setup_;
+};
+
 std::unique_ptr<CpuKernel> make_packed_gemm(const CpuKernelInfo& info) {
   const gemm::Problem problem = problem_of(info);
   return visit_float(problem.dtype, [&]<class S>(S) -> std::unique_ptr<CpuKernel> {
+    if constexpr (!std::is_same_v<S, double>) {
+      if (info.derived["problem"]["bits"].is_defined()) return std::make_unique<QuantizedGemm<S>>(problem, info);
+    }
     return std::make_unique<PackedGemm<S>>(problem, info);
   });
 }

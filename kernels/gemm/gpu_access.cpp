@@ -1,7 +1,10 @@
 #include "gemm/gpu_access.h"
 
+#include <bit>
+
 #include "core/strided.h"
 #include "core/text.h"
+#include "jinja/operators.h"
 #include "package/bind.h"
 #include "package/functions.h"
 
@@ -129,9 +132,25 @@ Value Pass::to_value(int64_t workgroups) && {
   return std::move(facts);
 }
 
+int64_t widest_load(const Value& wanted, DType dtype, const jinja::Scope& scope) {
+  return wanted == 8 && stored_dtype(dtype, scope.find("device")) == DType::float16 ? 8 : 4;
+}
+
 int64_t max_threads(const Value& device) {
   const Value& limits = device["limits"];
   return std::min(limits["maxComputeInvocationsPerWorkgroup"].as_int(), limits["maxComputeWorkgroupSizeX"].as_int());
+}
+
+int64_t floor_power(int64_t value) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
+}
+
+int64_t shuffle_width(const Value& device) {
+  if (!jinja::contains(device["features"], "subgroups") && !jinja::contains(device["features"], "wgpu-subgroups")) {
+    return 1;
+  }
+  const Value& adapter = device["adapterInfo"];
+  return adapter["vendor"] == "nvidia" ? 32 : (adapter["isFallbackAdapter"].truthy() ? 4 : 1);
 }
 
 int64_t compute_units(const Value& tunables, const Value& device) {

@@ -6,6 +6,9 @@
 
 namespace kernelry::gemm {
 
+// The longest k of one dispatch. Drivers cut off shaders that loop for too long, lavapipe without a word.
+inline constexpr int64_t kMaxSlab = int64_t{1} << 17;
+
 // Whether both factors can be read as vectors. Manifests know it as gemmAligned(problem).
 bool is_aligned(const Problem& problem, int64_t width = 4);
 
@@ -42,8 +45,18 @@ struct Pass {
   List batched_;
 };
 
+// The `widest` of Pass::add_factor(), for a tile that may want 8.
+int64_t widest_load(const Value& wanted, DType dtype, const jinja::Scope& scope);
+
 // In a one-dimensional workgroup.
 int64_t max_threads(const Value& device);
+
+// The largest power of two that is no more, or 1.
+int64_t floor_power(int64_t value);
+
+// How many neighbours share a subgroup for sure. WGSL does not promise that neighbours do, so this is only for the
+// drivers that are tested.
+int64_t shuffle_width(const Value& device);
 
 // tunables.computeUnits, or a guess by the vendor, since WebGPU does not tell.
 int64_t compute_units(const Value& tunables, const Value& device);

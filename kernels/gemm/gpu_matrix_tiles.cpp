@@ -1,5 +1,5 @@
-// gemmMatrixTiles(tunables): those of tunables.matrixTiles that the device can run, in elements, for its largest
-// subgroup matrices of float16 into float32. Empty if it has none.
+// gemmMatrixTiles(tunables, [terms]): those of tunables.matrixTiles that the device can run, in elements, for its
+// largest subgroup matrices of float16 into float32. Empty if it has none. B is staged as a sum of 1 or 2 `terms`.
 #include <bit>
 
 #include "core/json.h"
@@ -37,6 +37,7 @@ int64_t slice_vectors(int64_t outer, int64_t k) { return std::max(outer * (k / 8
 Value matrix_tiles(const jinja::Arguments& arguments) {
   const Value& device = arguments.scope->find("device");
   const Fragment fragment = largest_fragment(device["adapterInfo"]);
+  const int64_t terms = arguments.positional.size() > 1 && arguments[1] == 2 ? 2 : 1;
   List tiles;
   for (const Value& spec : fragment.m > 0 ? arguments[0]["matrixTiles"].as_list() : List()) {
     const auto size = [&](std::string_view name, int64_t least) {
@@ -52,7 +53,8 @@ Value matrix_tiles(const jinja::Arguments& arguments) {
     const int64_t n = size("n", columns) * fragment.n;
     const int64_t k = size("k", 1) * fragment.k;
     const int64_t threads = rows * columns * device["adapterInfo"]["subgroupMaxSize"].as_int();
-    const int64_t bytes = 16 * std::max(slice_vectors(m, k) + slice_vectors(n, k), rows * fragment.m * (n / 4 + 1));
+    const int64_t bytes =
+        16 * std::max(slice_vectors(m, k) + terms * slice_vectors(n, k), rows * fragment.m * (n / 4 + 1));
     // The invocations cover whole rows of the strip, and of each slice eight rows if those are short.
     if (threads < std::max({n / 4, m / 8, k / 8, int64_t{32}}) || threads > max_threads(device)) continue;
     if (bytes > device["limits"]["maxComputeWorkgroupStorageSize"].as_int()) continue;
@@ -60,6 +62,7 @@ Value matrix_tiles(const jinja::Arguments& arguments) {
                                       {"n", n},
                                       {"k", k},
                                       {"fragment", Dict{{"m", fragment.m}, {"n", fragment.n}, {"k", fragment.k}}},
+                                      {"terms", terms},
                                       {"threads", threads},
                                       {"sharedBytes", bytes}}));
   }

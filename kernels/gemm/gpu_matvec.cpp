@@ -1,27 +1,10 @@
 // gemmMatvecTile(problem, tunables): the shape of matvec.wgsl.jinja's workgroups. A tunable of 0 is chosen here.
-#include <bit>
-
 #include "core/text.h"
 #include "gemm/gpu_access.h"
-#include "jinja/operators.h"
 #include "package/functions.h"
 
 namespace kernelry::gemm {
 namespace {
-
-int64_t floor_power(int64_t value) {
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
-}
-
-// How many neighbours share a subgroup for sure. WGSL does not promise that neighbours do, so this is only for the
-// drivers that are tested.
-int64_t shuffle_width(const Value& device) {
-  if (!jinja::contains(device["features"], "subgroups") && !jinja::contains(device["features"], "wgpu-subgroups")) {
-    return 1;
-  }
-  const Value& adapter = device["adapterInfo"];
-  return adapter["vendor"] == "nvidia" ? 32 : (adapter["isFallbackAdapter"].truthy() ? 4 : 1);
-}
 
 Value matvec_tile(const jinja::Arguments& arguments) {
   const Problem p = Problem::from_value(arguments[0]);

@@ -2,9 +2,10 @@
 //
 // The output is cut into blocks, nearly always one. Where k is split, into `tile.parts` to keep the GPU busy or into
 // slabs to fit a binding, a block's "products" write float32 partial sums and its "sums" pass adds them in order.
+// The problem may also be an NBitsProblem.
 #include "core/arithmetic.h"
 #include "core/strided.h"
-#include "gemm/gpu_access.h"
+#include "gemm/gpu_nbits.h"
 #include "map/gpu_formula.h"
 #include "package/bind.h"
 #include "package/functions.h"
@@ -12,18 +13,20 @@
 namespace kernelry::gemm {
 namespace {
 
-// The longest k of one dispatch. Drivers cut off shaders that loop for too long, lavapipe without a word.
-constexpr int64_t kMaxSlab = int64_t{1} << 17;
-
 class Cutter {
  public:
   Cutter(const jinja::Arguments& arguments)
       : p_(Problem::from_value(arguments[0])), tile_(arguments[1]), scope_(arguments.scope) {
     const Value& device = arguments.scope->find("device");
     const int64_t room = binding_elements(p_.dtype, arguments[2].as_int(), device);
-    block_ = p_.space();
-    block_[kK] = std::clamp<int64_t>(p_.k, 1, kMaxSlab);
-    block_ = fitting_block(block_, std::array{p_.a, p_.b, p_.c, p_.r, p_.y}, room);
+    if (arguments[0]["bits"].is_defined()) {
+      quantized_ = NBitsProblem::from_value(arguments[0]);
+      block_ = fitting_quantized_block(*quantized_, arguments[2].as_int(), device);
+    } else {
+      block_ = p_.space();
+      block_[kK] = std::clamp<int64_t>(p_.k, 1, kMaxSlab);
+      block_ = fitting_block(block_, std::array{p_.a, p_.b, p_.c, p_.r, p_.y}, room);
+    }
     slabs_ = std::max<int64_t>(ceil_div(p_.k, block_[kK]), 1);
     parts_ = positive("parts");
     const int64_t float_room = binding_elements(DType::float32, arguments[2].as_int(), device);
@@ -52,10 +55,6 @@ class Cutter {
     return value;
   }
 
-  int64_t widest(std::string_view name) const {
-    return tile_[name] == 8 && stored_dtype(p_.dtype, scope_->find("device")) == DType::float16 ? 8 : 4;
-  }
-
   bool split() const { return slabs_ * parts_ > 1; }
   static int64_t matrices(const Shape& block) { return axes_of(block, kBatch, block.rank()).count(); }
   // Rows of partial sums are padded to whole vectors.
@@ -65,16 +64,20 @@ class Cutter {
   void add_factors(Pass& pass, const Block& block) const {
     const Value& a = input_at(*scope_, 0);
     const Value& b = input_at(*scope_, 1);
-    if (tile_["fragment"].is_defined()) {
+    const bool fragments = tile_["fragment"].is_defined();
+    if (fragments) {
       pass.add_packed_factor("a", a, p_.a, block, kM, "m");
-      return pass.add_packed_factor("b", b, p_.b, block, kN, "n");
+    } else {
+      p_.patches ? pass.add_patches(a, p_, block)
+                 : pass.add_factor("a", a, p_.a, block, kM, "m", widest_load(tile_["widthA"], p_.dtype, *scope_));
     }
-    p_.patches ? pass.add_patches(a, p_, block) : pass.add_factor("a", a, p_.a, block, kM, "m", widest("widthA"));
-    pass.add_factor("b", b, p_.b, block, kN, "n", widest("widthB"));
+    if (quantized_) return add_quantized_factor(pass, *quantized_, block, tile_, *scope_);
+    if (fragments) return pass.add_packed_factor("b", b, p_.b, block, kN, "n");
+    pass.add_factor("b", b, p_.b, block, kN, "n", widest_load(tile_["widthB"], p_.dtype, *scope_));
   }
 
   void add_epilogue(Pass& pass, const Block& block) const {
-    if (p_.has_c) pass.add_rows("c", input_at(*scope_, 2), p_.c, block, "n");
+    if (p_.has_c) pass.add_rows("c", input_at(*scope_, quantized_ ? NBitsProblem::kBias : 2), p_.c, block, "n");
     if (p_.has_r) pass.add_rows("r", input_at(*scope_, 3), p_.r, block, "n");
     pass.add_rows("y", scope_->find("outputs").as_list().at(0), p_.y, block, "n");
     if (p_.activation) {
@@ -127,6 +130,7 @@ class Cutter {
   }
 
   Problem p_;
+  std::optional<NBitsProblem> quantized_;
   Value tile_;
   const jinja::Scope* scope_;
   Shape block_;

@@ -97,14 +97,18 @@ Value gemm_tile(const jinja::Arguments& arguments) {
   const bool by_class = arguments.scope->find("anyOrder").truthy() && !problem.patches;
   const auto top = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(problem.m)));
   Option best;
+  const int64_t place = merged(0, tunables["tile"]).as_int();
+  int64_t suitable = 0;
   for (const Value& spec : (matrices ? arguments[4] : tunables["tiles"]).as_list()) {
     const Tile tile(spec, along_k);
     if (!tile.fits(device) || (spec["aligned"].is_defined() && spec["aligned"].truthy() != aligned)) continue;
+    if (++suitable != place && place != 0) continue;
     keep_fastest(best, spec, fewest, most, [&](int64_t parts) {
       const auto time = [&](int64_t rows) { return tile.expected_time(problem, rows, parts, units); };
       return by_class ? time(top) + time(top - top / 4) : time(problem.m);
     });
   }
+  if (best.spec == nullptr && suitable > 0) fail("the tunable tile is {}, but must be 0 to {}", place, suitable);
   if (best.spec == nullptr) fail("none of the tiles fits the device's limits");
   if (by_class && best.parts > 1) {  // their number is a uniform
     const Tile tile(*best.spec, along_k);

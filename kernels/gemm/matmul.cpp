@@ -1,4 +1,4 @@
-// matmulProblem(tensors, attrs): MatMul, and with more inputs and attributes FusedMatMul, with the "outputShape".
+// matmulProblem(tensors, attrs): MatMul, and with more inputs and attributes its fused forms, with the "outputShape".
 #include "gemm/matmul.h"
 
 #include <utility>
@@ -14,11 +14,17 @@ namespace {
 
 Shape batch_of(const Shape& shape) { return axes_of(shape, 0, shape.rank() - 2); }
 
-// A vector is a matrix of one row, or with `column` of one column.
-Layout matrix_of(const Value& tensor, bool column, bool transposed) {
+// A vector is a matrix of one row, or with `column` of one column. With `batch_inside` the rows' axis is the first.
+Layout matrix_of(const Value& tensor, bool column, bool transposed, bool batch_inside) {
   Layout layout = layout_of(tensor);
   const size_t rank = layout.shape.rank();
   if (rank == 0) refuse("{} is a scalar, but must have an axis", tensor["key"].as_string());
+  if (batch_inside) {
+    if (rank < 3)
+      refuse("{} is {}, which has no batch to transpose", tensor["key"].as_string(), to_string(layout.shape));
+    for (Shape* numbers : {&layout.shape, &layout.strides})
+      *numbers = joined(axes_of(*numbers, 1, rank - 1), {(*numbers)[0], numbers->back()});
+  }
   if (rank == 1) layout = {layout.dtype, {1, layout.shape[0]}, {0, layout.strides[0]}};
   if (rank == 1 ? column : transposed) {
     for (Shape* numbers : {&layout.shape, &layout.strides}) std::swap((*numbers)[numbers->rank() - 2], numbers->back());
@@ -27,14 +33,16 @@ Layout matrix_of(const Value& tensor, bool column, bool transposed) {
 }
 
 Value matmul_problem(const jinja::Arguments& arguments) {
-  const Value& a = arguments[0]["a"];
-  const Value& b = arguments[0]["b"];
+  const Value& a = arguments[0]["A"];
+  const Value& b = arguments[0]["B"];
   const Value& attrs = arguments[1];
-  Product product{matrix_of(a, false, attrs["transA"].truthy()), matrix_of(b, true, attrs["transB"].truthy())};
+  Product product{matrix_of(a, false, attrs["transA"].truthy(), attrs["transBatchA"].truthy()),
+                  matrix_of(b, true, attrs["transB"].truthy(), attrs["transBatchB"].truthy())};
   const std::optional<Shape> shape = product.shape();
   if (!shape) {
     const int64_t inner = product.b.shape[product.b.shape.rank() - 2];
-    refuse("a is {} and b is {}, so their {}", to_json(a["shape"]), to_json(b["shape"]),
+    refuse("{} is {} and {} is {}, so their {}", a["key"].as_string(), to_json(a["shape"]), b["key"].as_string(),
+           to_json(b["shape"]),
            inner == product.a.shape.back() ? "batches do not broadcast"
                                            : formatted("inner sizes {} and {} differ", product.a.shape.back(), inner));
   }
@@ -58,7 +66,7 @@ Value matmul_problem(const jinja::Arguments& arguments) {
   }
   Problem problem = product.lowered({product.a.dtype, *shape}, true);
   problem.scale(merged(1.0, attrs["alpha"]).as_real(), merged(1.0, attrs["beta"]).as_real());
-  problem.activation = map::compile_activation(merged("", attrs["activation"]).as_string());
+  problem.activation = activation_from(attrs["activation"]);
   return merged(problem.to_value(), Dict{{"outputShape", output}});
 }
 

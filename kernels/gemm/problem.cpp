@@ -1,11 +1,22 @@
 #include "gemm/problem.h"
 
+#include <cmath>
 #include <cstdlib>
 
 #include "core/strided.h"
 #include "core/text.h"
+#include "core/types.h"
 
 namespace kernelry::gemm {
+
+void Problem::scale(double product, double addend) {
+  alpha = product;
+  beta = addend;
+  has_c = has_c && beta != 0;
+  const auto whole = [](double factor) { return std::trunc(factor) == factor && std::fabs(factor) < 0x1p63; };
+  if (!is_float(dtype) && (!whole(alpha) || (has_c && !whole(beta))))
+    refuse("alpha is {} and beta is {}, but for {} they must be whole numbers", alpha, beta, name_of(dtype));
+}
 
 Shape Problem::space() const { return joined({m, n, k}, batch); }
 
@@ -27,6 +38,7 @@ Value Problem::to_value() const {
   // The axis along which b's neighbours lie closest in memory. An axis of size 1 has no neighbours.
   const bool along_k = n == 1 || (k > 1 && b[kK] != 0 && (b[kN] == 0 || std::abs(b[kK]) < std::abs(b[kN])));
   return Dict{{"dtype", name_of(dtype)},
+              {"integer", !is_float(dtype)},
               {"m", m},
               {"n", n},
               {"k", k},
@@ -68,6 +80,11 @@ Problem Problem::from_value(const Value& value) {
           value["beta"].as_real(),
           patches,
           map::Formula::optional_from(value["activation"])};
+}
+
+std::optional<map::Formula> activation_from(const Value& given) {
+  return given.is(Value::Kind::string) ? map::compile_activation(given.as_string())
+                                       : map::Formula::optional_from(given);
 }
 
 }  // namespace kernelry::gemm

@@ -43,12 +43,8 @@ struct Problem {
   std::optional<Patches> patches;
   std::optional<map::Formula> activation;
 
-  // With a beta of 0, c counts for nothing, even where it is NaN.
-  void scale(double product, double addend) {
-    alpha = product;
-    beta = addend;
-    has_c = has_c && beta != 0;
-  }
+  // With a beta of 0, c counts for nothing, even where it is NaN. Integers take whole factors only.
+  void scale(double product, double addend);
 
   Shape space() const;
   // Of an operand's matrix at that index of the batch.
@@ -59,5 +55,8 @@ struct Problem {
   Value to_value() const;
   static Problem from_value(const Value& value);
 };
+
+// From a formula of x, or from what namedActivation gives. None for an empty text and for an undefined value.
+std::optional<map::Formula> activation_from(const Value& given);
 
 }  // namespace kernelry::gemm

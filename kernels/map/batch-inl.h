@@ -71,7 +71,28 @@ KERNELRY_BATCHED(keeping_nan(const Batch<T>& input, Also<T> output),
 // Moves the low bits of float32s into their exponents.
 KERNELRY_BATCHED(as_exponent(const Batch<T>& a),
                  hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::ScalableTag<int32_t>(), a.v[i]))))
+KERNELRY_BATCHED(where_equal(const Batch<T>& a, Also<T> b, Also<T> yes, Also<T> no),
+                 hn::IfThenElse(hn::Eq(a.v[i], b.v[i]), yes.v[i], no.v[i]))
+KERNELRY_BATCHED(rounded_down(const Batch<T>& a), hn::Floor(a.v[i]))
+KERNELRY_BATCHED(rounded_up(const Batch<T>& a), hn::Ceil(a.v[i]))
+// Ties go to the even number.
+KERNELRY_BATCHED(rounded(const Batch<T>& a), hn::Round(a.v[i]))
+// Of positive float32s: the whole number e for which a / 2^e is from `low` up to twice that, and then the quotient.
+KERNELRY_BATCHED(exponent_over(const Batch<T>& a, Also<T> low),
+                 hn::ConvertTo(d, hn::ShiftRight<23>(hn::Sub(hn::BitCast(hn::ScalableTag<int32_t>(), a.v[i]),
+                                                             hn::BitCast(hn::ScalableTag<int32_t>(), low.v[i])))))
+KERNELRY_BATCHED(without_exponent(const Batch<T>& a, Also<T> e),
+                 hn::BitCast(d, hn::Sub(hn::BitCast(hn::ScalableTag<int32_t>(), a.v[i]),
+                                        hn::ShiftLeft<23>(hn::ConvertTo(hn::ScalableTag<int32_t>(), e.v[i])))))
 // clang-format on
+
+// False if one of them is NaN.
+template <class T>
+HWY_INLINE bool all_less(const Batch<T>& a, Also<T> b) {
+  auto all = hn::Lt(a.v[0], b.v[0]);
+  KERNELRY_EACH_VECTOR all = hn::And(all, hn::Lt(a.v[i], b.v[i]));
+  return hn::AllTrue(typename Batch<T>::D(), all);
+}
 
 #undef KERNELRY_BATCHED
 #undef KERNELRY_EACH_VECTOR

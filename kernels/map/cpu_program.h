@@ -1,6 +1,7 @@
 // A formula on the CPU: each step is one loop over a block that stays in the L1 cache.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "map/formula.h"
@@ -18,20 +19,31 @@ inline constexpr int64_t kRepeated = 64;
 // Room for a block of any type, and a line more, so that blocks fall into different cache sets.
 inline constexpr size_t kBlockBytes = kBlock * 8 + 64;
 
-// Takes three arguments, and ignores those that it does not need. `out` may be one of them.
+// Takes three arguments, and ignores those that it does not need. `out` may be one of them that has its type.
 using Loop = void (*)(const Register* arguments, void* out, int64_t count);
 
-// Null for a primitive that is not among them. Reals are of the type `real`, float32 or float64.
-Loop vector_loop(std::string_view op, DType real, int64_t isa);
-Loop scalar_loop(std::string_view op, DType real);
+// Arguments are numbered as a formula's registers are: the inputs, the constants, and each instruction's result.
+struct Instruction {
+  Loop loop;
+  std::array<size_t, 3> arguments;
+};
+
+struct Code {
+  std::vector<std::shared_ptr<const void>> constants;
+  std::vector<Instruction> instructions;
+};
 
 class Program {
  public:
-  Program(const Formula& formula, DType real, int64_t isa);
+  // `inputs` and `output` are `real`, which is float32 or float64, or else bool or an integer type. The formula's
+  // entropy, if it has any, is one more input.
+  Program(const Formula& formula, std::span<const DType> inputs, DType output, DType real, int64_t isa);
+  // Of an activation.
+  Program(const Formula& formula, DType real, int64_t isa) : Program(formula, {&real, 1}, real, real, isa) {}
 
-  size_t scratch_bytes() const { return (loops_.size() - 1) * kBlockBytes; }
+  size_t scratch_bytes() const { return blocks_ * kBlockBytes; }
 
-  // For at most kBlock elements. `out` may be an input's memory.
+  // For at most kBlock elements, unless it needs no scratch. `out` may be an input's memory.
   void run(std::span<const Register> inputs, void* out, int64_t count, void* scratch) const;
 
   // An activation, in place, for any count.
@@ -44,9 +56,9 @@ class Program {
   }
 
  private:
-  Formula formula_;
-  std::vector<Loop> loops_;
-  std::vector<std::shared_ptr<const void>> constants_;
+  Code code_;
+  std::vector<size_t> block_of_;  // each instruction's result but the last
+  size_t blocks_ = 0;
 };
 
 }  // namespace kernelry::map

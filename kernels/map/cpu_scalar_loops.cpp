@@ -1,8 +1,8 @@
-// The primitives that take or give integers, and pow. integer.wgsl.jinja has the same for WebGPU.
+// The primitives without vectors: quotients and powers of 64-bit integers, and the C library's functions in float64.
 #include <cmath>
 #include <utility>
 
-#include "map/cpu_program.h"
+#include "map/cpu_loops.h"
 
 namespace kernelry::map {
 namespace {
@@ -28,73 +28,81 @@ Loop loop_with(Out (* /*function*/)(In...)) {
   };
 }
 
-template <class T>
-struct Scalars {
-  static Word identity_int(Word x) { return x; }
-  static Word add_int(Word a, Word b) { return a + b; }
-  static Word sub_int(Word a, Word b) { return a - b; }
-  static Word mul_int(Word a, Word b) { return a * b; }
-  // Dividing by zero gives zero.
-  static Word div_uint(Word a, Word b) { return b == 0 ? 0 : a / b; }
-  static Word div_int(Word a, Word b) {
-    if (b == 0) return 0;
-    return signed_of(b) == -1 ? -a : static_cast<Word>(signed_of(a) / signed_of(b));
-  }
-  static Word pow_int(Word base, Word exponent) {
-    if (signed_of(exponent) < 0 && base != 1 && signed_of(base) != -1) return 0;
-    Word power = 1;
-    for (; exponent != 0; exponent >>= 1, base *= base) power *= (exponent & 1) != 0 ? base : 1;
-    return power;
-  }
-  static Word less_int(Word a, Word b) { return signed_of(a) < signed_of(b); }
-  static Word less_uint(Word a, Word b) { return a < b; }
-  static Word equal_int(Word a, Word b) { return a == b; }
-  static Word where_int(Word condition, Word yes, Word no) { return condition != 0 ? yes : no; }
+// Dividing by zero gives zero.
+Word div_uint(Word a, Word b) { return b == 0 ? 0 : a / b; }
+Word mod_uint(Word a, Word b) { return b == 0 ? 0 : a % b; }
+Word div_int(Word a, Word b) {
+  if (b == 0) return 0;
+  return signed_of(b) == -1 ? -a : static_cast<Word>(signed_of(a) / signed_of(b));
+}
+Word fmod_int(Word a, Word b) { return b == 0 ? 0 : a - div_int(a, b) * b; }
+Word mod_int(Word a, Word b) {
+  const Word rest = fmod_int(a, b);
+  return rest != 0 && signed_of(rest ^ b) < 0 ? rest + b : rest;
+}
+Word pow_int(Word base, Word exponent) {
+  if (signed_of(exponent) < 0 && base != 1 && signed_of(base) != -1) return 0;
+  Word power = 1;
+  for (; exponent != 0; exponent >>= 1, base *= base) power *= (exponent & 1) != 0 ? base : 1;
+  return power;
+}
 
-  static Word less(T a, T b) { return a < b; }
-  static Word equal(T a, T b) { return a == b; }
-  static T where(Word condition, T yes, T no) { return condition != 0 ? yes : no; }
-  static T pow(T base, T exponent) { return exponent == 2 ? base * base : std::pow(base, exponent); }
+Loop word_loop_named(std::string_view op, bool has_sign) {
+  if (op == "div") return has_sign ? loop_with<div_int>(div_int) : loop_with<div_uint>(div_uint);
+  if (op == "mod") return has_sign ? loop_with<mod_int>(mod_int) : loop_with<mod_uint>(mod_uint);
+  if (op == "fmod") return loop_with<fmod_int>(fmod_int);
+  return op == "pow" ? loop_with<pow_int>(pow_int) : nullptr;
+}
 
-  static T real_of_int(Word x) { return static_cast<T>(signed_of(x)); }
-  static T real_of_uint(Word x) { return static_cast<T>(x); }
-  // Toward zero. What 64 bits cannot hold, which ONNX leaves open, gives zero.
-  static Word int_of_real(T x) {
-    if (!(std::fabs(x) < 0x1p64)) return 0;
-    return x < 0 ? -static_cast<Word>(-x) : static_cast<Word>(x);
+void each_double(Register in, void* out, int64_t count, double (*function)(double)) {
+  for (int64_t i = 0; i < count; ++i)
+    static_cast<double*>(out)[i] = function(static_cast<const double*>(in.data)[i & in.mask]);
+}
+
+double power(double base, double exponent) { return exponent == 2 ? base * base : std::pow(base, exponent); }
+double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }
+double mish(double x) { return x * std::tanh(softplus(x)); }
+double elu(double x, double alpha, double rate) { return x < 0 ? alpha * std::expm1(x * rate) : x; }
+double truncated_rest(double a, double b) { return std::fmod(a, b); }
+double floored_rest(double a, double b) {
+  const double rest = std::fmod(a, b);
+  return std::copysign(rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest, b);
+}
+
+Loop float64_loop_named(std::string_view op) {
+#define KERNELRY_LIBRARY(name)                                                                              \
+  if (op == #name) {                                                                                        \
+    return [](const Register* in, void* out, int64_t count) { each_double(in[0], out, count, std::name); }; \
   }
-};
-
-template <class T>
-Loop loop_named(std::string_view op) {
-#define KERNELRY_PRIMITIVE(name) \
-  if (op == #name) return loop_with<Scalars<T>::name>(Scalars<T>::name)
-  KERNELRY_PRIMITIVE(identity_int);
-  KERNELRY_PRIMITIVE(add_int);
-  KERNELRY_PRIMITIVE(sub_int);
-  KERNELRY_PRIMITIVE(mul_int);
-  KERNELRY_PRIMITIVE(div_int);
-  KERNELRY_PRIMITIVE(div_uint);
-  KERNELRY_PRIMITIVE(pow_int);
-  KERNELRY_PRIMITIVE(less_int);
-  KERNELRY_PRIMITIVE(less_uint);
-  KERNELRY_PRIMITIVE(equal_int);
-  KERNELRY_PRIMITIVE(where_int);
-  KERNELRY_PRIMITIVE(less);
-  KERNELRY_PRIMITIVE(equal);
-  KERNELRY_PRIMITIVE(where);
-  KERNELRY_PRIMITIVE(pow);
-  KERNELRY_PRIMITIVE(real_of_int);
-  KERNELRY_PRIMITIVE(real_of_uint);
-  KERNELRY_PRIMITIVE(int_of_real);
-#undef KERNELRY_PRIMITIVE
-  return nullptr;
+  KERNELRY_LIBRARY(exp)
+  KERNELRY_LIBRARY(expm1)
+  KERNELRY_LIBRARY(log)
+  KERNELRY_LIBRARY(log1p)
+  KERNELRY_LIBRARY(sinh)
+  KERNELRY_LIBRARY(cosh)
+  KERNELRY_LIBRARY(asinh)
+  KERNELRY_LIBRARY(acosh)
+  KERNELRY_LIBRARY(atanh)
+  KERNELRY_LIBRARY(sin)
+  KERNELRY_LIBRARY(cos)
+  KERNELRY_LIBRARY(tan)
+  KERNELRY_LIBRARY(asin)
+  KERNELRY_LIBRARY(acos)
+  KERNELRY_LIBRARY(atan)
+#undef KERNELRY_LIBRARY
+  if (op == "softplus") return loop_with<softplus>(softplus);
+  if (op == "mish") return loop_with<mish>(mish);
+  if (op == "elu") return loop_with<elu>(elu);
+  if (op == "fmod") return loop_with<truncated_rest>(truncated_rest);
+  if (op == "mod") return loop_with<floored_rest>(floored_rest);
+  return op == "pow" ? loop_with<power>(power) : nullptr;
 }
 
 }  // namespace
 
-Loop scalar_loop(std::string_view op, DType real) {
-  return real == DType::float64 ? loop_named<double>(op) : loop_named<float>(op);
+Loop scalar_loop(std::string_view op, DType type) {
+  if (type == DType::float64) return float64_loop_named(op);
+  return type == DType::int64 || type == DType::uint64 ? word_loop_named(op, type == DType::int64) : nullptr;
 }
 
 }  // namespace kernelry::map

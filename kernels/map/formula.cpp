@@ -34,7 +34,7 @@ class Compiler {
     if (input_named(node) || is_name(node, "inputs")) return true;
     // A function's name is no input, even if an input has the same.
     const bool call = node.kind == Node::Kind::call;
-    return (call && is_name(node.children[0], "index")) ||
+    return (call && (is_name(node.children[0], "index") || is_name(node.children[0], "uniform"))) ||
            std::any_of(node.children.begin() + (call ? 1 : 0), node.children.end(),
                        [&](const Node& child) { return varies(child); });
   }
@@ -56,6 +56,10 @@ class Compiler {
     const std::span<const Node> given = std::span(node.children).subspan(1);
     if (name == "index")
       return steps_.counter(given.empty() ? std::nullopt : std::optional(evaluate(given[0]).as_int()));
+    if (name == "uniform") {
+      if (given.size() != 1) fail("uniform takes a seed, which may be none");
+      return steps_.call(name, {steps_.counter(std::nullopt), steps_.key(evaluate(given[0]), streams_++)});
+    }
     if (given.size() == 1 && is_name(given[0], "inputs") && !inputs_->empty()) {
       Term folded = tensor(0);
       for (size_t i = 1; i < inputs_->size(); ++i) folded = steps_.call(name, {folded, tensor(i)});
@@ -98,19 +102,24 @@ class Compiler {
   const List* inputs_;
   const jinja::Scope* scope_;
   Steps steps_;
+  int64_t streams_ = 0;
 };
 
 }  // namespace
 
 Value Formula::to_value() const {
   List listed;
+  List groups;
   for (const Step& step : steps) {
+    const Value group = std::string(group_of(step.op));
+    if (group.truthy() && std::ranges::count(groups, group) == 0) groups.push_back(group);
     listed.emplace_back(Dict{{"op", step.op}, {"arguments", List(step.arguments.begin(), step.arguments.end())}});
   }
   // Shaders read which constants are real, and not their values.
   List real;
   for (const Value& constant : constants) real.emplace_back(constant.is(Value::Kind::real));
-  return Dict{{"code", Dict{{"inputs", inputs}, {"real", real}, {"steps", listed}}}, {"constants", constants}};
+  return Dict{{"code", Dict{{"inputs", inputs}, {"real", real}, {"steps", listed}, {"groups", groups}}},
+              {"constants", constants}};
 }
 
 Formula Formula::from_value(const Value& value) {
@@ -130,7 +139,7 @@ Formula compile_formula(std::string_view text, const List& inputs, DType output,
 std::optional<Formula> compile_activation(const std::string& text) {
   if (text.empty()) return std::nullopt;
   Formula formula = compile_formula(text, {Dict{{"key", "x"}, {"dtype", "float32"}}}, DType::float32, jinja::Scope());
-  if (!formula.counters.empty()) fail("an activation cannot use index()");
+  if (!formula.counters.empty()) fail("an activation cannot use index() or uniform()");
   return formula;
 }
 

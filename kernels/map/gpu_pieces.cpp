@@ -1,6 +1,8 @@
 // mapPieces(problems, maxBytes): the dispatches of map.wgsl.jinja, each with tensors that fit a binding.
 #include "core/arithmetic.h"
+#include "core/json.h"
 #include "core/types.h"
+#include "map/formula_steps.h"
 #include "map/gpu_formula.h"
 #include "map/problem.h"
 #include "package/functions.h"
@@ -27,6 +29,8 @@ Value piece_of(const Formula& formula, const Block& block, const std::vector<Wal
   // All quads before this one lie wholly inside their rows.
   const int64_t whole = block.shape.back() % 4 == 0 ? quads.count() : quads.back() - 1;
   Dict uniforms{{"quads", quads.count()}, {"whole_quads", whole}, {"columns", block.shape.back()}};
+  // Each run fills in the first two words, if the manifest's `random` holds.
+  if (uses(formula, "uniform")) uniforms.insert(uniforms.begin(), {{"entropy", 0}, {"entropy_high", 0}});
   for (size_t axis = 1; axis < quads.rank(); ++axis) uniforms.emplace_back(formatted("size{}", axis), quads[axis]);
   // Rows with integers among them are masks, as long as a sequence, and one shader should serve every length.
   const bool vectors = quads.rank() == 1 || std::ranges::all_of(walks, is_float, &Walk::dtype);
@@ -37,7 +41,9 @@ Value piece_of(const Formula& formula, const Block& block, const std::vector<Wal
     const Window window = window_of(block.origin, block.shape, walk.strides, walk.offset);
     const std::string_view access = access_of(walk, window, vectors);
     const int64_t width = access == "vector" ? 4 : 1;
-    if (access != "counter") operands.push_back(operand_value(name, walk.role, window, width));
+    if (access != "counter") {
+      operands.push_back(merged(operand_value(name, walk.role, window, width), Dict{{"write", name == "y"}}));
+    }
     tensors.emplace_back(Dict{{"name", name},
                               {"access", access},
                               {"dtype", name_of(walk.dtype)},

@@ -18,9 +18,9 @@ using Floats = Batch<float>;
 using Doubles = Batch<double>;
 
 // Coefficients from the highest power down.
-template <class... Rest>
-HWY_INLINE Floats polynomial(const Floats& x, const Floats& highest, Rest... rest) {
-  Floats sum = highest;
+template <class T, class... Rest>
+HWY_INLINE Batch<T> polynomial(const Batch<T>& x, Also<T> highest, Rest... rest) {
+  Batch<T> sum = highest;
   ((sum = mul_add(sum, x, rest)), ...);
   return sum;
 }
@@ -76,7 +76,7 @@ HWY_INLINE Floats tanh(const Floats& x) {
 }
 HWY_INLINE Doubles tanh(const Doubles& x) { return each_lane(x, std::tanh); }
 
-// Each takes two arguments; the unary ones ignore the second.
+// The unary ones take a second argument, and ignore it.
 template <class T>
 struct Primitives {
   using B = Batch<T>;
@@ -90,6 +90,7 @@ struct Primitives {
   static HWY_INLINE B abs(const B& x, const B& /*unused*/) { return HWY_NAMESPACE::abs(x); }
   static HWY_INLINE B min(const B& a, const B& b) { return keeping_nan(a, where_less(a, b, a, b)); }
   static HWY_INLINE B max(const B& a, const B& b) { return keeping_nan(a, where_less(b, a, a, b)); }
+  static HWY_INLINE B clamp(const B& x, const B& low, const B& high) { return min(max(x, low), high); }
   static HWY_INLINE B sqrt(const B& x, const B& /*unused*/) { return HWY_NAMESPACE::sqrt(x); }
   static HWY_INLINE B relu(const B& x, const B& /*unused*/) { return where_less(x, 0, 0, x); }
   static HWY_INLINE B erf(const B& x, const B& /*unused*/) { return keeping_nan(x, erf_of_number(x)); }

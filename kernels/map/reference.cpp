@@ -1,11 +1,25 @@
 // The reference "elementwise": a case's own "formula", evaluated for each element in float64 with the C library.
-// It sees the inputs under the case's keys, and `attrs`.
+// It sees the inputs under the case's keys, `attrs`, and the rest of that library's functions besides the usual ones.
+#include <cmath>
+
 #include "core/text.h"
 #include "harness/expectation.h"
 #include "jinja/evaluate.h"
 
 namespace kernelry::map {
 namespace {
+
+void add_library(jinja::Scope& scope) {
+  const std::initializer_list<std::pair<const char*, double (*)(double)>> functions{
+      {"sin", std::sin},     {"cos", std::cos},   {"tan", std::tan},     {"asin", std::asin},   {"acos", std::acos},
+      {"atan", std::atan},   {"sinh", std::sinh}, {"cosh", std::cosh},   {"asinh", std::asinh}, {"acosh", std::acosh},
+      {"atanh", std::atanh}, {"log", std::log},   {"log1p", std::log1p}, {"expm1", std::expm1}, {"floor", std::floor},
+      {"ceil", std::ceil},   {"rint", std::rint}};
+  for (const auto& function : functions) {
+    scope.set(function.first,
+              jinja::callable([of = function.second](const jinja::Arguments& x) { return of(x[0].as_real()); }));
+  }
+}
 
 harness::Expected reference(const harness::ReferenceCall& call) {
   std::vector<harness::Doubles> inputs;
@@ -21,6 +35,7 @@ harness::Expected reference(const harness::ReferenceCall& call) {
   }
   const jinja::Node formula = jinja::parse_expression(call.spec["formula"].as_string());
   jinja::Scope scope(&harness::math_scope(), {{"attrs", call.attrs}});
+  add_library(scope);
   for (int64_t i = 0, count = y.shape.count(); i < count; ++i) {
     for (const harness::Doubles& input : inputs) scope.set(input.key, input.broadcast_at(y.shape, i));
     y.values.push_back(jinja::evaluate(formula, scope).as_real());

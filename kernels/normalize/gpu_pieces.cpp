@@ -1,4 +1,6 @@
 // normalizePass(problem): the dispatch of normalize.wgsl.jinja.
+#include <bit>
+
 #include "core/arithmetic.h"
 #include "normalize/problem.h"
 #include "package/bind.h"
@@ -8,23 +10,40 @@
 namespace kernelry::normalize {
 namespace {
 
-// Longer rows would loop for longer than some drivers let a shader.
-constexpr int64_t kMaxColumns = 1 << 23;
+// How a workgroup takes its rows.
+struct Tile {
+  int64_t lanes = 0;  // the invocations that share a row
+  int64_t rows = 0;
+  int64_t held = 0;  // the quads that each keeps in registers
+  bool vectors = false;
+};
+
+Tile tile_for(const Problem& p) {
+  const auto power_of_two = [](int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); };
+  // A softmax's rows follow the sequence's length, so one shader serves them all unless the call is large.
+  const bool large = p.rows * p.columns >= 1 << 20;
+  const bool fitted = p.is_norm() || large;
+  const int64_t quads = ceil_div(p.columns, 4);
+  Tile tile{p.columns > 2048 ? 256 : (fitted ? 64 : 32)};
+  if (p.step > 1) {
+    tile.lanes = large ? std::min<int64_t>(power_of_two(ceil_div(quads, 4)), 8) : 8;
+  } else if (large && p.columns <= 512) {
+    tile.lanes = power_of_two(std::max(std::min<int64_t>(quads, 8), ceil_div(quads, 4)));
+  }
+  tile.rows = p.step > 1 ? 256 / tile.lanes : std::max<int64_t>(128 / tile.lanes, 1);
+  tile.held = fitted && quads <= 8 * tile.lanes ? ceil_div(quads, tile.lanes) : 0;
+  tile.vectors = fitted && p.columns % 4 == 0 && p.step == 1;
+  return tile;
+}
 
 Value normalize_pass(const jinja::Arguments& arguments) {
   const Problem p = Problem::from_value(arguments[0]);
-  if (p.columns > kMaxColumns)
-    refuse("on WebGPU a row has at most {} elements, but these have {}", kMaxColumns, p.columns);
   const List& outputs = arguments.scope->find("outputs").as_list();
-  // A softmax's rows follow the sequence's length, and one shader should serve them all.
-  const bool softmax = p.kind == "softmax";
-  const bool vectors = p.columns % 4 == 0 && p.step == 1 && !softmax;
-  const int64_t lanes = p.columns > 2048 ? 256 : (softmax ? 32 : 64);
-  const int64_t rows = std::max<int64_t>(128 / lanes, 1);
-  // A short row stays in registers.
-  const int64_t held = softmax || p.columns > 32 * lanes ? 0 : ceil_div(p.columns, 4 * lanes);
+  const Tile tile = tile_for(p);
+  const bool vectors = tile.vectors;
   Dict uniforms{{"rows", p.rows}, {"columns", p.columns}, {"step", p.step}, {"epsilon", p.epsilon}};
-  Dict form{{"kind", p.kind}, {"vectors", vectors}, {"lanes", lanes}, {"rows", rows}, {"held", held}};
+  Dict form{{"kind", arguments[0]["kind"]}, {"activation", p.activation}, {"vectors", vectors}, {"across", p.step > 1},
+            {"lanes", tile.lanes},          {"rows", tile.rows},          {"held", tile.held}};
   List operands;
   const auto bind = [&](const char* name, const Value& tensor, bool as_vectors) {
     operands.emplace_back(Dict{{"name", name}, {"semantic", tensor["role"]}, {"width", as_vectors ? 4 : 1}});
@@ -37,19 +56,24 @@ Value normalize_pass(const jinja::Arguments& arguments) {
   form.insert(form.end(), {{"sum", p.sum >= 0}, {"means", p.mean >= 0}, {"inverses", p.inverse_deviation >= 0}});
   Dict broadcasts;
   for (const auto& [name, input] :
-       {std::pair("skip", &p.skip), {"bias", &p.bias}, {"scale", &p.scale}, {"shift", &p.shift}}) {
+       {std::pair("skip", &p.skip), {"bias", &p.bias}, {"scale", &p.scale}, {"shift", &p.shift}, {"gate", &p.gate}}) {
     if (!input->present()) continue;
     const bool aligned =
         vectors && input->column_strides == Strides{1} &&
         std::ranges::all_of(input->row_strides, [&](int64_t stride) { return stride % 4 == 0 || p.rows == 1; });
+    // That of an image's channel serves a whole vector.
+    const bool repeated = vectors && input->column_strides.back() == 0 && input->columns.back() % 4 == 0;
     bind(name, input_at(*arguments.scope, input->port), aligned);
     add_walk(uniforms, formatted("{}_row", name), input->rows, input->row_strides);
     add_walk(uniforms, formatted("{}_column", name), input->columns, input->column_strides);
-    broadcasts.emplace_back(
-        name, Dict{{"aligned", aligned}, {"rows", input->rows.rank()}, {"columns", input->columns.rank()}});
+    broadcasts.emplace_back(name, Dict{{"aligned", aligned},
+                                       {"repeated", repeated},
+                                       {"rows", input->rows.rank()},
+                                       {"columns", input->columns.rank()}});
   }
   form.emplace_back("inputs", broadcasts);
-  return Dict{{"operands", operands}, {"uniforms", uniforms}, {"form", form}, {"workgroups", ceil_div(p.rows, rows)}};
+  return Dict{
+      {"operands", operands}, {"uniforms", uniforms}, {"form", form}, {"workgroups", ceil_div(p.rows, tile.rows)}};
 }
 
 const ManifestFunction kNormalizePass("normalizePass", normalize_pass);

@@ -1,5 +1,9 @@
-// reducePasses(problem): the passes of reduce.wgsl.jinja. A long sum is cut into parts, which a second pass adds.
+// reducePasses(problem): the passes of reduce.wgsl.jinja, and the words of their "partials". Where the outputs alone
+// would not fill a GPU, the terms are cut into parts, which a second pass merges.
+#include <bit>
+
 #include "core/arithmetic.h"
+#include "core/types.h"
 #include "package/functions.h"
 #include "plan/gpu_storage.h"
 #include "reduce/problem.h"
@@ -7,43 +11,114 @@
 namespace kernelry::reduce {
 namespace {
 
-constexpr int64_t kThreads = 128;
-// The terms of one invocation: enough to hide its start, and few enough for float32.
-constexpr int64_t kTerms = 128;
+constexpr int64_t kThreads = 256;
+// With four vectors in flight for each, so many invocations saturate the memory of a big GPU.
+constexpr int64_t kBusyThreads = 1 << 17;
+// The loads of one invocation: enough to hide its start, and few enough for float32.
+constexpr int64_t kFewLoads = 16;
+constexpr int64_t kMostLoads = 256;
+constexpr int64_t kPartialWords = 4;
 
-// The outputs that a workgroup computes side by side.
-int64_t lanes_for(const Problem& p) { return p.across() || p.summed.shape.count() <= 16 ? 32 : 2; }
+int64_t power_of_two_from(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
 
-Value pass_of(const Problem& p, int64_t parts, const std::string& from, const std::string& to) {
-  const int64_t outputs = p.kept.shape.count();
-  const int64_t terms = p.summed.shape.count();
-  const int64_t groups = ceil_div(outputs, lanes_for(p));
-  Dict uniforms{{"outputs", outputs}, {"terms", terms}, {"part_terms", ceil_div(terms, parts)},
-                {"groups", groups},   {"parts", parts}, {"scale", parts > 1 ? 1.0 : p.scale}};
-  add_walk(uniforms, "kept", p.kept.shape, p.kept.strides);
-  add_walk(uniforms, "summed", p.summed.shape, p.summed.strides);
-  return Dict{{"operands",
-               List{Dict{{"name", "x"}, {"semantic", from}}, Dict{{"name", "y"}, {"semantic", to}, {"write", true}}}},
+// How a pass deals its work to invocations. With vectors, the contiguous axis counts them and not elements.
+struct Dealing {
+  Dealing(const Problem& p, bool may_use_vectors, bool may_cut) : kept(p.kept), summed(p.summed), across(p.across()) {
+    if (may_use_vectors) use_vectors();
+    const int64_t units = kept.shape.count();
+    const int64_t loads = summed.shape.count();
+    const int64_t busy = kBusyThreads * (width == 1 ? 2 : 1);
+    // Across the memory, 32 neighbours read side by side.
+    const int64_t most = across ? kThreads / power_of_two_from(std::min<int64_t>(units, 32)) : kThreads;
+    const int64_t to_fill = std::min(ceil_div(busy, units), loads / 2);
+    slices =
+        power_of_two_from(std::min(most, std::max(ceil_div(loads, across ? 4 * kFewLoads : kFewLoads / 2), to_fill)));
+    if (!may_cut || loads <= slices * 2 * kFewLoads) return;
+    parts = std::min(ceil_div(busy, units * slices), loads / (slices * kFewLoads));
+    parts = std::max(parts, ceil_div(loads, slices * kMostLoads));
+  }
+
+  void use_vectors() {
+    Axes& inner = across ? kept : summed;
+    const size_t last = inner.shape.rank() - 1;
+    if (inner.strides[last] != 1 || inner.shape[last] % 4 != 0) return;
+    for (const Axes* axes : {&kept, &summed}) {
+      for (size_t axis = 0; axis < axes->shape.rank(); ++axis) {
+        if (axes->shape[axis] > 1 && axes->strides[axis] % 4 != 0 && (axes != &inner || axis != last)) return;
+      }
+    }
+    width = 4;
+    inner.shape[last] /= 4;
+    inner.strides[last] = 4;
+  }
+
+  Axes kept;
+  Axes summed;
+  bool across;
+  int64_t width = 1;
+  int64_t slices = 1;  // the invocations that share an output
+  int64_t parts = 1;
+};
+
+Value operand(const char* name, const Value& semantic, int64_t width, bool write) {
+  return Dict{{"name", name}, {"semantic", semantic}, {"width", width}, {"write", write}};
+}
+
+// The first pass reads `x`, and the last one writes the outputs; `x` is undefined for the second.
+Value pass_of(const Problem& whole, const Dealing& how, const Value& x, bool last, const List& outputs) {
+  const int64_t loads = how.summed.shape.count();
+  const int64_t groups = ceil_div(how.kept.shape.count(), kThreads / how.slices);
+  const int64_t terms = whole.summed.shape.count();
+  Dict uniforms{{"units", how.kept.shape.count()},
+                {"loads", loads},
+                {"part_loads", round_up(ceil_div(loads, how.parts), how.slices)},
+                {"slices", how.slices},
+                {"groups", groups},
+                {"parts", how.parts},
+                {"terms", terms},
+                {"scale", 1 / static_cast<double>(terms)},
+                {"power", whole.power},
+                {"epsilon", whole.epsilon}};
+  add_walk(uniforms, "kept", how.kept.shape, how.kept.strides, how.width);
+  add_walk(uniforms, "summed", how.summed.shape, how.summed.strides, how.width);
+  List operands{
+      x.is_defined() ? operand("x", x["role"], how.width, false) : operand("x", "partials", kPartialWords, false),
+      last ? operand("y", outputs.at(0)["role"], 1, true) : operand("y", "partials", kPartialWords, true)};
+  const bool centres = last && outputs.size() > 1 && outputs[1]["shape"].as_shape().count() > 0;
+  if (centres) operands.push_back(operand("centres", outputs[1]["role"], 1, true));
+  if (last) add_walk(uniforms, "place", whole.kept.shape, whole.places);
+  return Dict{{"operands", operands},
               {"uniforms", uniforms},
-              {"workgroups", groups * parts},
-              {"form", Dict{{"lanes", lanes_for(p)},
-                            {"slices", kThreads / lanes_for(p)},
-                            {"across", p.across()},
-                            {"last", parts == 1},
-                            {"kept", p.kept.shape.rank()},
-                            {"summed", p.summed.shape.rank()}}}};
+              {"workgroups", groups * how.parts},
+              {"form", Dict{{"threads", kThreads},
+                            {"vectors", how.width == 4},
+                            {"across", how.across},
+                            {"first", x.is_defined()},
+                            {"last", last},
+                            {"centres", centres},
+                            {"kept", how.kept.shape.rank()},
+                            {"summed", how.summed.shape.rank()},
+                            {"places", last ? whole.kept.shape.rank() : 0}}}};
 }
 
 Value reduce_passes(const jinja::Arguments& arguments) {
-  const Problem p = Problem::from_value(arguments[0]);
-  const std::string x = arguments.scope->find("inputs").as_list().at(0)["role"].as_string();
-  const std::string y = arguments.scope->find("outputs").as_list().at(0)["role"].as_string();
-  const int64_t parts = ceil_div(p.summed.shape.count(), kThreads / lanes_for(p) * kTerms);
-  if (parts <= 1) return Dict{{"passes", List{pass_of(p, 1, x, y)}}, {"partials", 0}};
-  const int64_t outputs = p.kept.shape.count();
-  const Problem second{{{outputs}, {parts}}, {{parts}, {1}}, p.scale};
-  return Dict{{"passes", List{pass_of(p, parts, x, "partials"), pass_of(second, 1, "partials", y)}},
-              {"partials", outputs * parts}};
+  constexpr int64_t kMaxTerms = int64_t{1} << 31;
+  const Problem whole = Problem::from_value(arguments[0]);
+  const int64_t terms = whole.summed.shape.count();
+  if (terms > kMaxTerms) refuse("on WebGPU an output has at most {} terms, but these have {}", kMaxTerms, terms);
+  const Value x = arguments.scope->find("inputs").as_list().at(0);
+  const List outputs = arguments.scope->find("outputs").as_list();
+  Problem p = whole;
+  const int64_t spread = p.keep_short_runs();
+  const Dealing first(p, size_of(dtype_named(x["dtype"].as_string())) < 8, true);
+  const int64_t parts = first.parts * spread;
+  if (parts == 1) return Dict{{"passes", List{pass_of(whole, first, x, true, outputs)}}, {"partials", 0}};
+  const int64_t count = whole.kept.shape.count();
+  p.kept = {{count}, {parts}};
+  p.summed = {{parts}, {1}};
+  const Dealing second(p, false, false);
+  return Dict{{"passes", List{pass_of(whole, first, x, false, outputs), pass_of(whole, second, {}, true, outputs)}},
+              {"partials", count * parts * kPartialWords}};
 }
 
 const ManifestFunction kReducePasses("reducePasses", reduce_passes);

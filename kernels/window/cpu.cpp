@@ -4,8 +4,6 @@
 #define HWY_TARGET_INCLUDE "window/cpu.cpp"
 #include <hwy/foreach_target.h>
 
-#include <limits>
-
 #include "core/arithmetic.h"
 #include "core/strided.h"
 #include "cpu/convert-inl.h"
@@ -55,8 +53,7 @@ class WindowKernel final : public CpuKernel {
   void compute(std::span<const View> inputs, void* y, const Shape& at, int64_t count, void* scratch) const {
     alignas(64) T sums[kRun];
     alignas(64) T buffer[kRun];
-    const T start = p_.weights ? 0 : -std::numeric_limits<T>::infinity();
-    for_vectors<T>(count, [&](auto d, int64_t i) HWY_ATTR { hn::StoreU(hn::Set(d, start), d, sums + i); });
+    for_vectors<T>(count, [&](auto d, int64_t i) HWY_ATTR { hn::StoreU(hn::Zero(d), d, sums + i); });
     Shape tap = Shape::filled(taps_.rank(), 0);
     do {
       add_tap(inputs, at, tap, count, sums);
@@ -74,12 +71,12 @@ class WindowKernel final : public CpuKernel {
     int64_t first = 0;
     int64_t step = p_.x[1];
     int64_t offset = at[0] * p_.x[0] + at[1] * p_.x[1];
-    int64_t weight = p_.weights ? at[1] * (*p_.weights)[1] : 0;
+    int64_t weight = at[1] * p_.weights[1];
     for (size_t i = 0; i < tap.rank(); ++i) {
       const window::Axis& axis = p_.geometry.axes[i];
       const int64_t position = at[2 + i] * axis.stride + tap[i] * axis.dilation - axis.pad;
       offset += position * axis.step;
-      if (p_.weights) weight += tap[i] * (*p_.weights)[2 + i];
+      weight += tap[i] * p_.weights[2 + i];
       if (2 + i == along_) {
         step = axis.stride * axis.step;
         first = ceil_div(std::max<int64_t>(-position, 0), axis.stride);
@@ -92,14 +89,7 @@ class WindowKernel final : public CpuKernel {
     alignas(64) T buffers[2][kRun];
     const T* x = converter_.read(inputs[0].data, offset + first * step, step, end - first, buffers[0]);
     T* to = sums + first;
-    if (!p_.weights) {
-      return for_vectors<T>(end - first, [&](auto d, int64_t i) HWY_ATTR {
-        const auto value = hn::LoadU(d, x + i);
-        const auto old = hn::LoadU(d, to + i);
-        hn::StoreU(hn::IfThenElse(hn::Or(hn::Gt(value, old), hn::IsNaN(value)), value, old), d, to + i);
-      });
-    }
-    const T* w = converter_.read(inputs[1].data, weight, along_ == 1 ? (*p_.weights)[1] : 0, end - first, buffers[1]);
+    const T* w = converter_.read(inputs[1].data, weight, along_ == 1 ? p_.weights[1] : 0, end - first, buffers[1]);
     for_vectors<T>(end - first, [&](auto d, int64_t i) HWY_ATTR {
       hn::StoreU(hn::MulAdd(hn::LoadU(d, x + i), hn::LoadU(d, w + i), hn::LoadU(d, to + i)), d, to + i);
     });

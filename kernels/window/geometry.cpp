@@ -4,10 +4,6 @@
 #include "core/strided.h"
 
 namespace kernelry::window {
-namespace {
-
-// Shaders count positions in 32 bits with a sign.
-constexpr int64_t kLargest = int64_t{1} << 28;
 
 Shape numbers_of(const Value& given, std::string_view name, size_t count, int64_t least) {
   if (given.items().empty()) return Shape::filled(count, least);
@@ -17,8 +13,6 @@ Shape numbers_of(const Value& given, std::string_view name, size_t count, int64_
   }
   return given.as_shape();
 }
-
-}  // namespace
 
 Geometry::Geometry(const Layout& image, const Shape& taps, const Value& attrs) {
   if (image.shape.rank() < 3 || image.shape.rank() > 2 + kMaxAxes) {
@@ -32,13 +26,14 @@ Geometry::Geometry(const Layout& image, const Shape& taps, const Value& attrs) {
   const std::string& automatic = attrs["auto_pad"].as_string();
   const Shape pads = numbers_of(automatic == "NOTSET" ? attrs["pads"] : List(), "pads", 2 * rank, 0);
   for (size_t i = 0; i < rank; ++i) {
-    Axis axis{image.shape[2 + i], image.strides[2 + i], 0, taps[i], strides[i], dilations[i], pads[i]};
+    Axis axis{image.shape[2 + i], image.strides[2 + i], 0, taps[i], strides[i], dilations[i], pads[i], pads[rank + i]};
     const int64_t reach = (axis.taps - 1) * axis.dilation + 1;
     if (reach > kLargest) refuse("the kernel reaches over {} elements, but may over {}", reach, kLargest);
     if (automatic.starts_with("SAME")) {
       axis.outputs = ceil_div(axis.size, axis.stride);
       const int64_t padding = std::max<int64_t>((axis.outputs - 1) * axis.stride + reach - axis.size, 0);
       axis.pad = automatic == "SAME_UPPER" ? padding / 2 : ceil_div(padding, 2);
+      axis.pad_end = padding - axis.pad;
     } else {
       const bool up = attrs["ceil_mode"].truthy() && automatic == "NOTSET";
       const int64_t room = axis.size + pads[i] + pads[rank + i] - reach + (up ? axis.stride - 1 : 0);
@@ -57,7 +52,7 @@ Geometry::Geometry(const Layout& image, const Shape& taps, const Value& attrs) {
 Geometry::Geometry(const Value& value) {
   for (const Value& listed : value.as_list()) {
     const Shape n = listed.as_shape();
-    axes.push_back({n[0], n[1], n[2], n[3], n[4], n[5], n[6]});
+    axes.push_back({n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]});
   }
 }
 
@@ -69,7 +64,8 @@ Shape Geometry::each(int64_t Axis::* member) const {
 
 Value Geometry::to_value() const {
   List listed;
-  for (const Axis& a : axes) listed.emplace_back(Shape{a.size, a.step, a.outputs, a.taps, a.stride, a.dilation, a.pad});
+  for (const Axis& a : axes)
+    listed.emplace_back(Shape{a.size, a.step, a.outputs, a.taps, a.stride, a.dilation, a.pad, a.pad_end});
   return listed;
 }
 

@@ -7,6 +7,8 @@
 namespace kernelry::window {
 
 inline constexpr size_t kMaxAxes = 3;
+// Shaders count positions in 32 bits with a sign.
+inline constexpr int64_t kLargest = int64_t{1} << 28;
 
 // The tap t of the output o reads the position o · stride + t · dilation - pad, if the image has it.
 struct Axis {
@@ -17,6 +19,7 @@ struct Axis {
   int64_t stride;
   int64_t dilation;
   int64_t pad;
+  int64_t pad_end = 0;
 };
 
 struct Geometry {
@@ -32,6 +35,9 @@ struct Geometry {
 
   std::vector<Axis> axes;
 };
+
+// An attribute that has `count` numbers of at least `least`, which is also their default.
+Shape numbers_of(const Value& given, std::string_view name, size_t count, int64_t least);
 
 // The strides of an image in which a pixel's channels lie side by side.
 Strides channels_last(const Shape& shape);

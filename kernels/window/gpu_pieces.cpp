@@ -33,7 +33,7 @@ Value window_pass(const jinja::Arguments& arguments) {
     vectors.emplace_back(name, aligned);
   };
   bind("x", input_at(*arguments.scope, 0), p.x);
-  if (p.weights) bind("w", input_at(*arguments.scope, 1), *p.weights);
+  bind("w", input_at(*arguments.scope, 1), p.weights);
   if (p.bias) bind("bias", input_at(*arguments.scope, 2), *p.bias);
   if (p.residual) bind("residual", input_at(*arguments.scope, 3), *p.residual);
   bind("y", arguments.scope->find("outputs").as_list().at(0), p.y);

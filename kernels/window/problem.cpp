@@ -1,26 +1,6 @@
-// poolProblem(x, attrs): the problem as "window", with the "outputShape" and the "outputStrides".
 #include "window/problem.h"
 
-#include "core/strided.h"
-#include "package/bind.h"
-#include "package/functions.h"
-
 namespace kernelry::window {
-namespace {
-
-Value pool_problem(const jinja::Arguments& a) {
-  const Layout x = layout_of(a[0]);
-  const Geometry geometry(x, a[1]["kernel_shape"].as_shape(), a[1]);
-  const Shape shape = joined(axes_of(x.shape, 0, 2), geometry.each(&Axis::outputs));
-  const Strides y =
-      a.scope->find("anyOrder").truthy() && x.strides[1] == 1 ? channels_last(shape) : dense_strides(shape);
-  return Dict{
-      {"window", Problem{geometry, shape, x.strides, y}.to_value()}, {"outputShape", shape}, {"outputStrides", y}};
-}
-
-const ManifestFunction kPoolProblem("poolProblem", pool_problem);
-
-}  // namespace
 
 Value Problem::to_value() const {
   const auto listed = [](const std::optional<Strides>& strides) { return strides ? Value(*strides) : Value(); };
@@ -28,7 +8,7 @@ Value Problem::to_value() const {
               {"shape", shape},
               {"x", x},
               {"y", y},
-              {"weights", listed(weights)},
+              {"weights", weights},
               {"bias", listed(bias)},
               {"residual", listed(residual)},
               {"activation", activation ? activation->to_value() : Value()}};
@@ -40,7 +20,7 @@ Problem Problem::from_value(const Value& value) {
   };
   return {Geometry(value["geometry"]), value["shape"].as_shape(),
           value["x"].as_shape(),       value["y"].as_shape(),
-          strides("weights"),          strides("bias"),
+          value["weights"].as_shape(), strides("bias"),
           strides("residual"),         map::Formula::optional_from(value["activation"])};
 }
 

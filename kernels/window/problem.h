@@ -1,5 +1,5 @@
 // The window family's problem: each channel of an image by itself, under a sliding window.
-// With weights it is a depthwise convolution, y = activation(Σ x · w + bias + residual); without, the largest x.
+// That is a depthwise convolution, y = activation(Σ x · w + bias + residual).
 #pragma once
 
 #include "map/formula.h"
@@ -13,7 +13,7 @@ struct Problem {
   Shape shape;  // of y
   Strides x;
   Strides y;
-  std::optional<Strides> weights = {};  // the axes after C are the taps
+  Strides weights;  // the axes after C are the taps
   std::optional<Strides> bias = {};
   std::optional<Strides> residual = {};
   std::optional<map::Formula> activation = {};

@@ -3,11 +3,13 @@
 import importlib
 
 from kernelry._core import Error, Tensor, devices, instruction_sets, list_kernels
-from kernelry._device import Device
+from kernelry._device import Device, TuningWarning
+from kernelry._generate import Decoder, generate
 from kernelry._kernel import Kernel, Results, get_kernel
 from kernelry._session import FallbackWarning, InferenceSession, NodeArg
 
 __all__ = [
+    "Decoder",
     "Device",
     "Error",
     "FallbackWarning",
@@ -16,7 +18,9 @@ __all__ = [
     "NodeArg",
     "Results",
     "Tensor",
+    "TuningWarning",
     "devices",
+    "generate",
     "get_kernel",
     "instruction_sets",
     "list_kernels",

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 from typing import Any
 
 from kernelry import _core
+
+
+class TuningWarning(UserWarning):
+    """A tuning table, or a part of one, is stale or damaged, and is ignored."""
 
 
 def count_of(value: Any, name: str) -> int:
@@ -24,13 +29,24 @@ class Device:
     `kind` is "cpu", "webgpu", or "auto": a hardware GPU if there is one, else the CPU.
     On the CPU, `threads` defaults to what the process may use, and `isa` to the best of instruction_sets().
     On WebGPU, `limits="default"` asks for no more than a plain browser gives.
+    `tuning` is the file of a table from `kernelry tune`, or "none"; by default the user's own.
     """
 
     def __init__(
-        self, kind: str = "auto", *, threads: int | None = None, isa: str | None = None, limits: str = "adapter"
+        self,
+        kind: str = "auto",
+        *,
+        threads: int | None = None,
+        isa: str | None = None,
+        limits: str = "adapter",
+        tuning: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._core = _core.Device(kind, count_of(threads, "threads"), isa or "", limits)
-        self._made_by: tuple[Any, ...] = (functools.partial(Device, threads=threads, isa=isa, limits=limits), (kind,))
+        if not isinstance(tuning, (str, os.PathLike, type(None))):
+            raise _core.Error(f"tuning must be a path, not {type(tuning).__name__}")
+        table = tuning if tuning in (None, "", "none") else os.path.abspath(tuning or "")
+        self._core = _core.Device(kind, count_of(threads, "threads"), isa or "", limits, os.fsencode(table or ""))
+        maker = functools.partial(Device, threads=threads, isa=isa, limits=limits, tuning=table)
+        self._made_by: tuple[Any, ...] = (maker, (kind,))
 
     @classmethod
     def shared(cls, kind: str = "auto") -> Device:

@@ -8,6 +8,8 @@ from typing import Any
 
 from kernelry import _core
 from kernelry._device import Device, count_of
+from kernelry._remote import fetch_package
+from kernelry._source import remote_source
 
 
 class Results(dict[str, Any]):
@@ -44,10 +46,25 @@ class _UnknownOutput(_core.Error, KeyError):
 class Kernel:
     """An operator on a device. get_kernel() makes one."""
 
-    def __init__(self, name: str, device: Device, version: int | None = None) -> None:
-        self._core = _core.Kernel(name, device._core, count_of(version, "version"))
+    def __init__(
+        self,
+        name: str,
+        device: Device,
+        version: int | None = None,
+        verify_hashes: bool = True,
+        expected_op_id: str | None = None,
+        bundle: bytes | None = None,
+    ) -> None:
+        number = count_of(version, "version")
+        self._core = _core.Kernel(name, bundle, device._core, number, bool(verify_hashes), expected_op_id)
         self.device = device
         self.name = self._core.name()
+        is_folder = bundle is None and name.removeprefix("webgpu-kernels/") != self.name
+        self._made_from = (os.path.abspath(name) if is_folder else name, device, version, verify_hashes, None, bundle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the name or the folder, or the files that were fetched."""
+        return Kernel, self._made_from
 
     def __call__(
         self,
@@ -63,8 +80,9 @@ class Kernel:
         """Runs the operator on arrays of any strides, or on Tensors, given by ONNX name or call key.
 
         The results are Tensors if an input is one, else NumPy arrays. `outputs` gives dense memory to write them
-        to, or None to ask for an optional one. `variant` forces one of variants(), and `tunables` override the
-        package's. `opset` is that of ai.onnx, by default the newest.
+        to, None to ask for an optional one, or the "shape" and "dtype" of one that the package does not derive.
+        `variant` forces one of variants(), and `tunables` override the package's. `opset` is that of ai.onnx, by
+        default the newest.
         """
         if unnamed:
             raise _core.Error(f"{self.name}: inputs are passed by name; `kernelry show {self.name}` lists them")
@@ -80,12 +98,13 @@ class Kernel:
         /,
         *,
         attrs: Mapping[str, Any] | None = None,
+        outputs: dict[str, Any] | None = None,
         variant: str | None = None,
         tunables: Mapping[str, Any] | None = None,
         **inputs: Any,
     ) -> dict[str, Any]:
         """What such a call would do: the "variant", why each other was "passedOver", and the "dispatches"."""
-        return self._core.explain(inputs, attrs, variant, tunables)
+        return self._core.explain(inputs, attrs, variant, tunables, outputs)
 
     def variants(self) -> list[str]:
         """The ids of the variants that the device can run."""
@@ -95,7 +114,36 @@ class Kernel:
         return f"<kernelry.Kernel {self.name} on {self.device.kind}>"
 
 
-def get_kernel(name: str | os.PathLike[str], version: int | None = None, device: str | Device = "auto") -> Kernel:
-    """The operator called `name`, one of list_kernels(), or the package in the folder `name`."""
+def get_kernel(
+    name: str | os.PathLike[str],
+    version: int | None = None,
+    device: str | Device = "auto",
+    *,
+    revision: str | None = None,
+    source: str | None = None,
+    token: str | None = None,
+    verify_hashes: bool = True,
+    expected_op_id: str | None = None,
+    trust_remote_code: bool = False,
+) -> Kernel:
+    """One of list_kernels(), or the package in a folder, at a URL, or in the Hub's repository "owner/name".
+
+    On the Hub, `version` N is the branch vN, and `revision` is a commit of 40 digits, which wins. A built-in operator
+    is fetched only with a `revision` or with `source="hub"`. `token` goes to the Hub's host alone. A remote package
+    outside webgpu-kernels needs `trust_remote_code`. `expected_op_id` is the name that the package must have.
+    """
     text = os.fspath(name) if isinstance(name, os.PathLike) else name
-    return Kernel(text, device if isinstance(device, Device) else Device.shared(device), version)
+    if not isinstance(text, str):
+        raise _core.Error(f"the operator's name must be text, not {type(text).__name__}")
+    number = count_of(version, "version")
+    remote = remote_source(name, number, revision, source, token, trust_remote_code)
+    chosen = device if isinstance(device, Device) else Device.shared(device)
+    if remote is None:
+        return Kernel(text, chosen, version, verify_hashes, expected_op_id)
+    # A branch's name is its version, whatever its files say.
+    checked = None if remote.repository else version
+    return fetch_package(
+        remote,
+        bool(verify_hashes),
+        lambda bundle: Kernel(remote.label, chosen, checked, verify_hashes, expected_op_id, bundle),
+    )

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "core/strided.h"
+#include "core/tiny.h"
 
 namespace kernelry {
 namespace {
@@ -51,9 +52,35 @@ CopyRun run_for(DType from, DType to) {
   });
 }
 
+// From or to a tiny type, through a wide one.
+void copy_tiny(const View& source, int64_t first, int64_t count, DType dtype, void* destination) {
+  const Shape shape{count};
+  std::vector<double> reals(static_cast<size_t>(count));
+  std::vector<int64_t> integers(reals.size());
+  if (is_tiny(source.dtype)) {
+    std::vector<uint8_t> codes(reals.size());
+    copy_elements(source, first, count, source.dtype, codes.data());
+    std::ranges::transform(codes, reals.begin(), [&](uint8_t code) { return tiny_values(source.dtype)[code]; });
+    if (is_float(source.dtype)) return copy_elements(View(reals.data(), shape), dtype, destination);
+    std::ranges::transform(reals, integers.begin(), [](double whole) { return static_cast<int64_t>(whole); });
+    return copy_elements(View(integers.data(), shape), dtype, destination);
+  }
+  if (is_float(source.dtype) && !is_float(dtype))
+    fail("{} cannot be copied to {}", name_of(source.dtype), name_of(dtype));
+  if (is_float(dtype)) {
+    copy_elements(source, first, count, DType::float64, reals.data());
+  } else {
+    copy_elements(source, first, count, DType::int64, integers.data());
+    std::ranges::transform(integers, reals.begin(), [](int64_t whole) { return static_cast<uint8_t>(whole); });
+  }
+  std::ranges::transform(reals, static_cast<uint8_t*>(destination), [&](double x) { return tiny_code(dtype, x); });
+}
+
 }  // namespace
 
 void copy_elements(const View& source, int64_t first, int64_t count, DType dtype, void* destination) {
+  if (source.dtype != dtype && (is_tiny(source.dtype) || is_tiny(dtype)))
+    return copy_tiny(source, first, count, dtype, destination);
   View merged = source;
   merge_axes(merged.shape, {&merged.strides, 1});
   const CopyRun copy = run_for(source.dtype, dtype);

@@ -15,7 +15,7 @@ struct TypeFacts {
   size_t size;
 };
 
-constexpr std::array<TypeFacts, 13> kTypes{{
+constexpr std::array<TypeFacts, 25> kTypes{{
     {DType::float32, "float32", 4},
     {DType::float16, "float16", 2},
     {DType::bfloat16, "bfloat16", 2},
@@ -29,6 +29,18 @@ constexpr std::array<TypeFacts, 13> kTypes{{
     {DType::uint16, "uint16", 2},
     {DType::uint8, "uint8", 1},
     {DType::boolean, "bool", 1},
+    {DType::float8e4m3fn, "float8e4m3fn", 1},
+    {DType::float8e4m3fnuz, "float8e4m3fnuz", 1},
+    {DType::float8e5m2, "float8e5m2", 1},
+    {DType::float8e5m2fnuz, "float8e5m2fnuz", 1},
+    {DType::uint4, "uint4", 1},
+    {DType::int4, "int4", 1},
+    {DType::float4e2m1, "float4e2m1", 1},
+    {DType::float8e8m0, "float8e8m0", 1},
+    {DType::uint2, "uint2", 1},
+    {DType::int2, "int2", 1},
+    {DType::float6e2m3, "float6e2m3", 1},
+    {DType::float6e3m2, "float6e3m2", 1},
 }};
 
 const TypeFacts& facts_of(DType dtype) {

@@ -14,8 +14,9 @@ inline constexpr int64_t kFaultWords = 64;
 // `message` with the offending number in the place of "{}".
 inline std::string fault_text(std::string_view message, int64_t offender) {
   std::string text(message);
-  const size_t place = text.find("{}");
-  return place == std::string::npos ? text : text.replace(place, 2, std::to_string(offender));
+  for (size_t place = 0; (place = text.find("{}", place)) != std::string::npos;)
+    text.replace(place, 2, std::to_string(offender));
+  return text;
 }
 
 // Empty if the words note no fault.

@@ -114,6 +114,16 @@ void check_fields(const Value& object, const std::vector<std::string>& known) {
   }
 }
 
+std::string text_field(const Value& object, std::string_view name, const Value& fallback) {
+  return in_context(name, [&] { return merged(fallback, object[name]).as_string(); });
+}
+
+Dict without(const Value& object, const std::vector<std::string>& names) {
+  Dict members = object.as_dict();
+  std::erase_if(members, [&](const auto& member) { return std::ranges::count(names, member.first) > 0; });
+  return members;
+}
+
 std::vector<std::string> keys_of(const Dict& dict) {
   std::vector<std::string> keys;
   for (const auto& [key, value] : dict) keys.push_back(key);

@@ -16,6 +16,11 @@ void check_fields(const Value& object, const std::vector<std::string>& known);
 
 std::vector<std::string> keys_of(const Dict& dict);
 
+// The member, or the fallback. Throws, naming it, unless that is a text.
+std::string text_field(const Value& object, std::string_view name, const Value& fallback = {});
+
+Dict without(const Value& object, const std::vector<std::string>& names);
+
 // `base` with the members of `overrides`. Objects merge member by member; anything else replaces.
 Value merged(const Value& base, const Value& overrides);
 

@@ -121,6 +121,15 @@ Extent extent_of(const Shape& shape, const Strides& strides) {
   return extent;
 }
 
+bool overlap(const View& a, const View& b) {
+  const auto bounds = [](const View& view) {
+    const Extent extent = extent_of(view.shape, view.strides);
+    const auto address = reinterpret_cast<uintptr_t>(view.data);
+    return std::pair(address + bytes_of(view.dtype, extent.first), address + bytes_of(view.dtype, extent.end));
+  };
+  return a.data != nullptr && bounds(a).first < bounds(b).second && bounds(b).first < bounds(a).second;
+}
+
 Layout compact_layout(const Layout& layout) {
   if (layout.is_dense()) return {layout.dtype, layout.shape};
   Strides strides = Strides::filled(layout.shape.rank(), 0);

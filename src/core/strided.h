@@ -55,6 +55,9 @@ struct Extent {
 };
 Extent extent_of(const Shape& shape, const Strides& strides);
 
+// Whether the stretches of memory that the two span do.
+bool overlap(const View& a, const View& b);
+
 // The offset of the element that comes at `index` in row-major order.
 inline int64_t offset_at(const Shape& shape, const Strides& strides, int64_t index) {
   int64_t offset = 0;

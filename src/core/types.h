@@ -6,12 +6,17 @@
 
 namespace kernelry {
 
-constexpr bool is_float(DType dtype) {
-  return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16 || dtype == DType::float64;
-}
+// Whether it is one of those in core/tiny.h, which have no C++ type.
+constexpr bool is_tiny(DType dtype) { return dtype > DType::bfloat16; }
 
 constexpr bool is_unsigned(DType dtype) {
-  return dtype == DType::uint8 || dtype == DType::uint16 || dtype == DType::uint32 || dtype == DType::uint64;
+  return dtype == DType::uint8 || dtype == DType::uint16 || dtype == DType::uint32 || dtype == DType::uint64 ||
+         dtype == DType::uint4 || dtype == DType::uint2;
+}
+
+constexpr bool is_float(DType dtype) {
+  if (is_tiny(dtype)) return !is_unsigned(dtype) && dtype != DType::int4 && dtype != DType::int2;
+  return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16 || dtype == DType::float64;
 }
 
 // From ONNX's type code. Throws, with the type's name, for one that kernelry lacks.
@@ -25,7 +30,7 @@ auto visit_float(DType dtype, const Visit& visit) {
     case DType::float16: return visit(Float16{});
     case DType::bfloat16: return visit(BFloat16{});
     case DType::float64: return visit(double{});
-    default: fail("{} is not a floating-point type", name_of(dtype));
+    default: fail("{} is not a floating-point type of 16 bits or more", name_of(dtype));
   }
 }
 
@@ -42,7 +47,7 @@ auto visit_integer(DType dtype, const Visit& visit) {
     case DType::uint16: return visit(uint16_t{});
     case DType::uint32: return visit(uint32_t{});
     case DType::uint64: return visit(uint64_t{});
-    default: fail("{} is not an integer type", name_of(dtype));
+    default: fail("{} is not an integer type of 8 bits or more", name_of(dtype));
   }
 }
 

@@ -58,6 +58,11 @@ class CpuBackend final : public Backend {
     return dense;
   }
 
+  void copy(const Tensor& from, const Tensor& to) override {
+    from.read(writable(to));
+    host_storage(to)->forget_packed();
+  }
+
   std::unique_ptr<Executable> prepare(const Request& request, const Choice& choice) override {
     return make_executable(request, choice, pool_, isa_);
   }

@@ -9,6 +9,7 @@ namespace kernelry::cpu {
 
 struct Converter {
   // `wide` is float32 or float64 for floats, and int64 for integers and bool, which wrap when they are narrowed.
+  // int32 can also be widened, though not narrowed, as float32.
   Converter(DType stored, DType wide, int64_t isa);
 
   // Reads `count` elements that lie `step` apart, from the element `offset` on.

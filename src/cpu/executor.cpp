@@ -36,19 +36,13 @@ class Context final : public CpuContext {
   std::span<const Argument* const> inputs_;
 };
 
-bool overlap(const View& a, const View& b) {
-  const auto bounds = [](const View& view) {
-    const Extent extent = extent_of(view.shape, view.strides);
-    const auto address = reinterpret_cast<uintptr_t>(view.data);
-    return std::pair(address + bytes_of(view.dtype, extent.first), address + bytes_of(view.dtype, extent.end));
-  };
-  return a.data != nullptr && bounds(a).first < bounds(b).second && bounds(b).first < bounds(a).second;
-}
-
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Request& request, const Choice& choice, ThreadPool& pool, int64_t isa)
       : pool_(&pool), outputs_(request.outputs) {
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (const auto input = updated_input(request, i)) updates_.emplace_back(*input, i);
+    }
     CpuKernelInfo info{request.scope.find("attrs"), choice.derived, {}, outputs_, pool.threads(), isa};
     for (const auto& input : request.inputs) info.inputs.push_back(input ? std::optional(input->layout) : std::nullopt);
     if (std::ranges::all_of(outputs_, [](const Layout& output) { return output.shape.count() == 0; })) return;
@@ -76,10 +70,20 @@ class CpuExecutable final : public Executable {
     const SmallArray<MutableView, 1> targets(outputs_.size());
     for (size_t i = 0; i < outputs_.size(); ++i) {
       results.push_back(destinations[i] != nullptr ? tensor_of(*destinations[i]) : host_tensor(outputs_[i]));
-      const auto clashes = [&](const View& input) { return overlap(input, results[i].view()); };
+      const auto clashes = [&](const View& input) {
+        const bool in_place = input.data == results[i].view().data && input.is_dense() &&
+                              std::ranges::count(updates_, std::pair<size_t, size_t>(&input - views.data(), i)) > 0;
+        return !in_place && overlap(input, results[i].view());
+      };
       const bool detour = destinations[i] != nullptr && std::ranges::any_of(views, clashes);
       if (detour) copies.push_back(host_tensor(outputs_[i]));
       targets[i] = writable(detour ? copies.back() : results[i]);
+    }
+
+    for (const auto& [input, output] : updates_) {
+      const MutableView& target = targets[output];
+      if (views[input].data != target.data) copy_elements(views[input], target.dtype, target.data);
+      views[input] = View(target.data, target);
     }
 
     Context context(*pool_, inputs);
@@ -97,8 +101,9 @@ class CpuExecutable final : public Executable {
  private:
   ThreadPool* pool_;
   std::vector<Layout> outputs_;
-  std::unique_ptr<CpuKernel> kernel_;  // none when every output is empty
-  std::vector<size_t> densified_;      // the strided inputs that the kernel wants dense
+  std::unique_ptr<CpuKernel> kernel_;               // none when every output is empty
+  std::vector<std::pair<size_t, size_t>> updates_;  // inputs, and the outputs that start with their elements
+  std::vector<size_t> densified_;                   // the strided inputs that the kernel wants dense
 };
 
 }  // namespace

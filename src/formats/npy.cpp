@@ -12,15 +12,15 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-const Dict& type_codes() {
+const Dict& npy_codes() {
   static const Dict kCodes{{"float32", "f4"}, {"float16", "f2"}, {"float64", "f8"}, {"bool", "b1"},
                            {"int8", "i1"},    {"int16", "i2"},   {"int32", "i4"},   {"int64", "i8"},
                            {"uint8", "u1"},   {"uint16", "u2"},  {"uint32", "u4"},  {"uint64", "u8"}};
   return kCodes;
 }
 
-DType dtype_of_code(const Value& description) {
-  for (const auto& [name, code] : type_codes()) {
+DType dtype_of_descr(const Value& description) {
+  for (const auto& [name, code] : npy_codes()) {
     if (description.is(Value::Kind::string) && description.as_string().size() == 3 &&
         code == description.as_string().substr(1)) {
       return dtype_named(name);
@@ -50,7 +50,7 @@ Tensor parse_npy(std::string_view bytes) {
     dict["shape"].as_shape();
     return dict;
   });
-  const DType dtype = dtype_of_code(header["descr"]);
+  const DType dtype = dtype_of_descr(header["descr"]);
   const Shape shape = header["shape"].as_shape();
   Tensor tensor = tensor_from_bytes(dtype, shape, bytes.substr(start + length));
   if (header["descr"].as_string()[0] == '>') {
@@ -63,8 +63,11 @@ Tensor parse_npy(std::string_view bytes) {
 }
 
 std::string encode_npy(const Tensor& tensor) {
-  const Value& code = lookup(type_codes(), name_of(tensor.dtype()));
-  if (!code.is_defined()) fail(".npy cannot hold {}; .safetensors and .pb can", name_of(tensor.dtype()));
+  const Value& code = lookup(npy_codes(), name_of(tensor.dtype()));
+  if (!code.is_defined()) {
+    fail(".npy cannot hold {}; {}.pb can", name_of(tensor.dtype()),
+         tensor.dtype() == DType::bfloat16 ? ".safetensors and " : "");
+  }
   std::string sizes;
   for (const int64_t size : tensor.shape()) sizes += formatted("{}, ", size);
   std::string header =

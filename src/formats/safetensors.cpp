@@ -9,10 +9,14 @@ namespace kernelry::formats {
 namespace {
 
 const Dict& type_codes() {
-  static const Dict kCodes{{"float32", "F32"}, {"float16", "F16"}, {"bfloat16", "BF16"}, {"float64", "F64"},
-                           {"bool", "BOOL"},   {"int8", "I8"},     {"int16", "I16"},     {"int32", "I32"},
-                           {"int64", "I64"},   {"uint8", "U8"},    {"uint16", "U16"},    {"uint32", "U32"},
-                           {"uint64", "U64"}};
+  static const Dict kCodes{{"float32", "F32"},        {"float16", "F16"},
+                           {"bfloat16", "BF16"},      {"float64", "F64"},
+                           {"bool", "BOOL"},          {"int8", "I8"},
+                           {"int16", "I16"},          {"int32", "I32"},
+                           {"int64", "I64"},          {"uint8", "U8"},
+                           {"uint16", "U16"},         {"uint32", "U32"},
+                           {"uint64", "U64"},         {"float8e4m3fn", "F8_E4M3"},
+                           {"float8e5m2", "F8_E5M2"}, {"float8e8m0", "F8_E8M0"}};
   return kCodes;
 }
 
@@ -50,10 +54,10 @@ std::string encode_safetensors(const std::vector<NamedTensor>& tensors) {
   Dict entries;
   size_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
+    const Value& code = lookup(type_codes(), name_of(tensor.dtype()));
+    if (!code.is_defined()) fail("kernelry cannot write {} to .safetensors, only to .pb", name_of(tensor.dtype()));
     const size_t end = offset + bytes_in(tensor).size();
-    entries.emplace_back(name, Dict{{"dtype", lookup(type_codes(), name_of(tensor.dtype()))},
-                                    {"shape", tensor.shape()},
-                                    {"data_offsets", List{offset, end}}});
+    entries.emplace_back(name, Dict{{"dtype", code}, {"shape", tensor.shape()}, {"data_offsets", List{offset, end}}});
     offset = end;
   }
   std::string header = to_json(entries);

@@ -2,6 +2,9 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include "core/arithmetic.h"
+#include "core/storage.h"
+#include "core/tiny.h"
 #include "core/types.h"
 #include "formats/proto.h"
 #include "formats/tensor_files.h"
@@ -22,6 +25,27 @@ enum Field : uint8_t {
   kReference = 13,
   kLocation = 14
 };
+
+int element_bits(DType dtype) {
+  return is_tiny(dtype) ? tiny_format(dtype).bits : 8 * static_cast<int>(size_of(dtype));
+}
+
+int64_t stream_bytes(const Layout& elements) {
+  return ceil_div(checked_multiply(elements.shape.count(), element_bits(elements.dtype)), 8);
+}
+
+std::string stream_of(const Tensor& tensor) {
+  const int bits = element_bits(tensor.dtype());
+  std::string stream;
+  unsigned waiting = 0;
+  int held = 0;
+  for (const char code : bytes_in(tensor)) {
+    waiting |= (static_cast<uint8_t>(code) & ((1U << bits) - 1)) << held;
+    for (held += bits; held >= 8; held -= 8, waiting >>= 8) stream += static_cast<char>(waiting);
+  }
+  if (held > 0) stream += static_cast<char>(waiting);
+  return stream;
+}
 
 std::pair<std::string, std::string> entry_of(std::string_view bytes) {
   std::pair<std::string, std::string> entry;
@@ -54,17 +78,39 @@ TensorProto::TensorProto(std::string_view message) {
   if (code == 0) fail("this is not an ONNX tensor: it has no type");
   layout = naming([&] { return formatted("the tensor '{}'", name); },
                   [&] { return Layout(dtype_of_code(code), Shape(dims)); });
+  // 6-bit elements that are listed have an entry each.
+  if (const int bits = element_bits(layout.dtype); bits < 8 && (bits != 6 || integers.empty())) {
+    packed = layout;
+    layout = Layout(DType::uint8, {stream_bytes(layout)});
+  }
   for (const int64_t& value : integers) listed.append(reinterpret_cast<const char*>(&value), size_of(layout.dtype));
+}
+
+Tensor unpacked(const Tensor& bytes, const Layout& elements) {
+  const int bits = element_bits(elements.dtype);
+  const Tensor tensor = host_tensor(elements);
+  const auto* from = static_cast<const uint8_t*>(bytes.view().data);
+  auto* to = static_cast<uint8_t*>(writable(tensor).data);
+  unsigned waiting = 0;
+  int held = 0;
+  for (int64_t i = 0, count = elements.shape.count(); i < count; ++i, held -= bits, waiting >>= bits) {
+    for (; held < bits; held += 8) waiting |= unsigned{*from++} << held;
+    to[i] = static_cast<uint8_t>(waiting & ((1U << bits) - 1));
+  }
+  host_storage(bytes)->rest();
+  return tensor;
 }
 
 NamedTensor parse_tensor_proto(std::string_view bytes) {
   const TensorProto proto(bytes);
   if (proto.external) fail("the tensor's data is in another file");
-  return {proto.name, tensor_from_bytes(proto.layout.dtype, proto.layout.shape, proto.data())};
+  const Tensor stored = tensor_from_bytes(proto.layout.dtype, proto.layout.shape, proto.data());
+  return {proto.name, proto.packed ? unpacked(stored, *proto.packed) : stored};
 }
 
 std::string encode_tensor_proto(const NamedTensor& tensor) {
-  const std::string_view data = bytes_in(tensor.tensor);
+  const std::string stream = element_bits(tensor.tensor.dtype()) < 8 ? stream_of(tensor.tensor) : "";
+  const std::string_view data = stream.empty() ? bytes_in(tensor.tensor) : stream;
   if (data.size() >= INT32_MAX) fail("a .pb file holds less than 2 GiB");
   std::string bytes;
   protozero::pbf_writer message(bytes);

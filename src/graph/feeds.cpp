@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "jinja/operators.h"
+#include "kernelry/sequence.h"
 #include "runtime/arguments.h"
 
 namespace kernelry::graph {
@@ -28,20 +29,40 @@ void check_feed(const TensorInfo& info, const Layout& given) {
   }
 }
 
+Tensor checked_feed(const TensorInfo& info, const Argument& feed, const Backend& backend) {
+  Tensor given = tensor_of(feed);
+  if (is_nothing(given) && info.optional) return given;
+  if (is_nothing(given) || is_sequence(given) != info.sequence)
+    fail("the input '{}' must be a {}", info.name, info.sequence ? "sequence" : "tensor");
+  if (!info.sequence) {
+    check_tensors({&feed, 1}, backend);
+    check_feed(info, given.layout());
+    return given;
+  }
+  const std::span<const Tensor> items = items_of(given);
+  for (const Tensor& item : items) {
+    const Argument argument{feed.key, item};
+    check_tensors({&argument, 1}, backend);
+    if (item.on_host()) check_memory(feed.key, item.view().data, item.layout());
+    check_feed(info, item.layout());
+  }
+  // A list of the run's own, which it may append to.
+  return make_sequence(info.dtype, {items.begin(), items.end()});
+}
+
 }  // namespace
 
 std::vector<Tensor> match_feeds(const Graph& graph, const std::vector<Argument>& feeds, const Backend& backend) {
-  check_tensors(feeds, backend);
   std::vector<Tensor> tensors(graph.inputs.size());
   for (const Argument& feed : feeds) {
     const size_t index = index_of(graph.inputs, feed.key, "input");
     if (tensors[index].storage()) fail("the input '{}' is given twice", feed.key);
     if (std::holds_alternative<Value>(feed.value)) fail("the input '{}' must be a tensor", feed.key);
-    tensors[index] = tensor_of(feed);
-    check_feed(graph.inputs[index].info, tensors[index].layout());
+    tensors[index] = checked_feed(graph.inputs[index].info, feed, backend);
   }
   std::vector<std::string> missing;
   for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].storage() && graph.inputs[i].info.optional) tensors[i] = make_nothing();
     if (!tensors[i].storage()) missing.push_back(formatted("'{}'", graph.inputs[i].info.name));
   }
   if (missing.size() == 1) fail("the input {} is missing", missing[0]);
@@ -49,10 +70,12 @@ std::vector<Tensor> match_feeds(const Graph& graph, const std::vector<Argument>&
   return tensors;
 }
 
+size_t output_named(const Graph& graph, std::string_view name) { return index_of(graph.outputs, name, "output"); }
+
 std::vector<size_t> match_outputs(const Graph& graph, const std::vector<std::string>& names) {
   std::vector<size_t> indices(names.empty() ? graph.outputs.size() : 0);
   std::iota(indices.begin(), indices.end(), 0);
-  for (const std::string& name : names) indices.push_back(index_of(graph.outputs, name, "output"));
+  for (const std::string& name : names) indices.push_back(output_named(graph, name));
   return indices;
 }
 

@@ -40,6 +40,16 @@ std::vector<bool> needed_nodes(const Graph& graph, const std::vector<size_t>& pr
 
 }  // namespace
 
+void set_type(TensorInfo& info, const ValueType& type) {
+  info.dtype = type.dtype;
+  info.sequence = type.sequence;
+  info.optional = type.optional;
+}
+
+std::string to_string(const ValueType& type) {
+  return formatted("{}{}", type.sequence ? "a sequence of " : "", name_of(type.dtype));
+}
+
 const Value& Node::attr(std::string_view key) const {
   const Value& given = lookup(attrs, key);
   return given.is_defined() ? given : package->manifest["attributes"][key];

@@ -12,6 +12,18 @@ namespace kernelry::graph {
 using ValueId = int32_t;
 inline constexpr ValueId kAbsent = -1;
 
+struct ValueType {
+  DType dtype = DType::float32;
+  bool sequence = false;
+  bool optional = false;
+};
+
+inline ValueType type_of(const TensorInfo& info) { return {info.dtype, info.sequence, info.optional}; }
+void set_type(TensorInfo& info, const ValueType& type);
+// Such as "a sequence of int64".
+std::string to_string(const ValueType& type);
+using kernelry::to_string;
+
 struct ValueFacts {
   std::string name;
   DType dtype = DType::float32;
@@ -19,11 +31,28 @@ struct ValueFacts {
   // A shape that it can have, if one is known; with `fixed`, the only one.
   std::optional<Shape> sample = {};
   bool fixed = false;
+  bool sequence = false;
+  bool optional = false;
 
   bool is_constant() const { return constant.storage() != nullptr; }
+  bool is_tensor() const { return !sequence && !optional; }
+  ValueType type() const { return {dtype, sequence, optional}; }
+  void set_type(const ValueType& type) { *this = {name, type.dtype, {}, {}, false, type.sequence, type.optional}; }
 };
 
 enum class Place : uint8_t { host, cpu, webgpu };
+
+struct Control;
+struct Graph;
+class Program;
+
+struct Subgraph {
+  std::string name;  // of its attribute
+  std::shared_ptr<const Graph> graph;
+  // Its last inputs are values of the graph around it. These are their places among the node's captures.
+  std::vector<size_t> captured;
+  std::shared_ptr<Program> program = {};  // which then takes the graph's place
+};
 
 struct Node {
   std::string name;
@@ -39,12 +68,18 @@ struct Node {
   size_t min_rank = 0;
   size_t max_rank = kMaxRank;
 
+  std::vector<Subgraph> bodies = {};
+  size_t captures = 0;               // the last inputs, which only the subgraphs read
+  const Control* control = nullptr;  // if the session carries it out itself; infer() sets it
+
   std::string signature = {};  // equal for nodes that compute the same from the same inputs; infer() sets it
   Place place = Place::host;
   bool removed = false;
 
   const std::string& op() const { return package->name; }
   ValueId input(size_t port) const { return port < inputs.size() ? inputs[port] : kAbsent; }
+  size_t own_inputs() const { return inputs.size() - captures; }
+  Port::Use use(size_t port) const { return port < own_inputs() ? use_of(*package, port) : Port::Use::data; }
   // With its default.
   const Value& attr(std::string_view key) const;
   // For errors: "the node 'n' (ai.onnx.Add)".
@@ -55,6 +90,7 @@ struct Node {
 struct Terminal {
   TensorInfo info;
   ValueId value = kAbsent;
+  bool loose = false;  // its shape is only one that it can have
 };
 
 struct Graph {

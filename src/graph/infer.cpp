@@ -2,6 +2,7 @@
 
 #include "core/cache_key.h"
 #include "core/text.h"
+#include "graph/control/control.h"
 #include "package/contract.h"
 #include "runtime/arguments.h"
 
@@ -16,17 +17,25 @@ constexpr int64_t kSampleSize = 2;
 void infer_inputs(Graph& graph) {
   for (const Terminal& input : graph.inputs) {
     ValueFacts& facts = graph.values[input.value];
-    facts = {facts.name, input.info.dtype};
-    if (!input.info.shape) continue;
+    facts.set_type(type_of(input.info));
+    if (!input.info.shape || !facts.is_tensor()) continue;
     if (input.info.shape->size() > kMaxRank) fail("the input '{}' has more than {} axes", facts.name, kMaxRank);
     Shape& sample = facts.sample.emplace();
-    facts.fixed = std::ranges::all_of(*input.info.shape, &Value::is_number);
+    facts.fixed = !input.loose && std::ranges::all_of(*input.info.shape, &Value::is_number);
     for (const Value& size : *input.info.shape) sample.push_back(size.is_number() ? size.as_int() : kSampleSize);
   }
 }
 
 void infer_types(Graph& graph, Node& node) {
   const Package& package = *node.package;
+  node.control = control_for(graph, node);
+  if (node.control != nullptr) {
+    return naming([&] { return node.label(); },
+                  [&] {
+                    bind_attributes(package, node.attrs);
+                    node.control->infer(graph, node);
+                  });
+  }
   for (auto* ports : {&node.inputs, &node.outputs}) {
     const bool counted = ports == &node.outputs && package.outputs.back().spec["variadic"].is_defined();
     while (!counted && !ports->empty() && ports->back() == kAbsent) ports->pop_back();
@@ -34,14 +43,18 @@ void infer_types(Graph& graph, Node& node) {
   naming([&] { return node.label(); },
          [&] {
            std::vector<std::optional<DType>> given;
-           for (const ValueId input : node.inputs)
+           for (const ValueId input : node.inputs) {
+             if (input != kAbsent && graph.values[input].sequence)
+               fail("it needs tensors, but '{}' is a sequence", graph.values[input].name);
              given.push_back(input != kAbsent ? graph.values[input].dtype : std::optional<DType>());
+           }
+           if (!node.bodies.empty()) fail("the attribute {} cannot be a graph", node.bodies[0].name);
            for (const auto& [name, value] : node.attrs) {
              const std::optional<size_t> port = port_of_attribute(package, name);
              if (port && *port >= given.size()) given.resize(*port + 1);
              if (port) given[*port] = operand_of_value(package, package.inputs[*port], value).layout.dtype;
            }
-           const Dict types = bind_types(package, given, bind_attributes(package, node.attrs));
+           const Dict types = bind_types(package, given, bind_attributes(package, node.attrs), node.opset);
            for (size_t i = 0; i < node.outputs.size(); ++i) {
              const DType dtype = dtype_of_port(port_at(package.outputs, i, "outputs"), types);
              if (node.outputs[i] != kAbsent) graph.values[node.outputs[i]].dtype = dtype;
@@ -69,7 +82,7 @@ bool infer_shapes(Graph& graph, const Node& node) {
     const Request request = kernelry::bind(*node.package, call_of(node, operands, false), Dict{{"kind", "cpu"}});
     check_rank(node, request.outputs);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i] == kAbsent) continue;
+      if (node.outputs[i] == kAbsent || node.package->counts) continue;
       graph.values[node.outputs[i]].sample = request.outputs[i].shape;
       graph.values[node.outputs[i]].fixed = fixed;
     }

@@ -88,7 +88,16 @@ Tensor Initializers::tensor_of(formats::TensorProto& proto) {
 formats::NamedTensor Initializers::dense(std::string_view message) {
   formats::TensorProto proto(message);
   return {proto.name,
-          naming([&] { return formatted("the tensor '{}'", proto.name); }, [&] { return tensor_of(proto); })};
+          naming([&] { return formatted("the tensor '{}'", proto.name); },
+                 [&] { return proto.packed ? formats::unpacked(tensor_of(proto), *proto.packed) : tensor_of(proto); })};
+}
+
+std::optional<Nibbles> Initializers::nibbles(std::string_view message) {
+  formats::TensorProto proto(message);
+  const Layout elements = proto.packed.value_or(Layout());
+  if (elements.dtype != DType::int4 && elements.dtype != DType::uint4) return std::nullopt;
+  return Nibbles{proto.name, elements.shape, elements.dtype == DType::int4,
+                 naming([&] { return formatted("the tensor '{}'", proto.name); }, [&] { return tensor_of(proto); })};
 }
 
 formats::NamedTensor Initializers::sparse(std::string_view message) {

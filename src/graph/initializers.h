@@ -5,7 +5,7 @@
 
 #include "formats/tensor_files.h"
 #include "formats/tensor_proto.h"
-#include "graph/graph.h"
+#include "graph/nibbles.h"
 
 namespace kernelry::graph {
 
@@ -25,6 +25,8 @@ class Initializers {
   // From a TensorProto in the model. A large one stays where it lies, which may be any address.
   formats::NamedTensor dense(std::string_view message);
   formats::NamedTensor sparse(std::string_view message);
+  // Nothing unless its type is int4 or uint4.
+  std::optional<Nibbles> nibbles(std::string_view message);
 
   std::vector<std::weak_ptr<const Bytes>> files() const;
 

@@ -75,7 +75,11 @@ void plan_memory(Segment& segment, const Backend& backend) {
   for (size_t i = 0; i < segment.steps.size(); ++i) {
     const Step& step = segment.steps[i];
     if (!step.prepared->executable->fault().empty()) segment.faulting.push_back(i);
+    for (const Slice& input : step.inputs) {
+      if (input.buffer != Slice::kNowhere) segment.buffers[input.buffer].last_step = i;
+    }
     for (const Slice& output : step.outputs) {
+      segment.buffers[output.buffer].first_step = i;
       if (!is_scratch(output)) continue;
       Buffer* buffer = placed.emplace_back(&segment.buffers[output.buffer]);
       buffer->index = slots.take(buffer->layout.shape.count() * backend.stored_size(buffer->layout.dtype));

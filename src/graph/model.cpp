@@ -37,10 +37,12 @@ std::shared_ptr<Program> Model::program_for(const std::vector<Argument>& feeds) 
   return overridden_.insert(fed, std::make_shared<Program>(std::move(graph), device_, options_));
 }
 
-Run Model::start(const std::vector<std::string>& names, const std::vector<Argument>& feeds, Destined destined) {
+Run Model::start(const std::vector<std::string>& names, const std::vector<Argument>& feeds, Destined destined,
+                 const std::vector<Destination>& bound) {
   const std::shared_ptr<Program> chosen = program_for(feeds);
   const std::vector<Tensor> tensors = match_feeds(chosen->graph(), feeds, device_.backend());
-  return {chosen, tensors, match_outputs(chosen->graph(), names), destined};
+  return {chosen, tensors, match_outputs(chosen->graph(), names), destined,
+          match_bound(chosen->graph(), bound, device_.backend())};
 }
 
 }  // namespace kernelry::graph

@@ -10,7 +10,8 @@ class Model {
   Model(Graph graph, Device device, const SessionOptions& options);
 
   // Checks the feeds. No names ask for all outputs.
-  Run start(const std::vector<std::string>& names, const std::vector<Argument>& feeds, Destined destined);
+  Run start(const std::vector<std::string>& names, const std::vector<Argument>& feeds, Destined destined,
+            const std::vector<Destination>& bound = {});
 
   const Program& program() const { return *program_; }
   const std::vector<TensorInfo>& inputs() const { return inputs_; }

@@ -6,8 +6,7 @@
 namespace kernelry::graph {
 
 // `path` is where external data is looked for, or empty. Throws with all the unsupported operators at once.
-// `packages` are as in SessionOptions.
 Graph import_onnx(const std::shared_ptr<const Bytes>& bytes, const std::string& path, const RemoteFiles& remote = {},
-                  const std::vector<std::string>& packages = {});
+                  const SessionOptions& options = {});
 
 }  // namespace kernelry::graph

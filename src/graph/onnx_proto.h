@@ -7,25 +7,40 @@
 
 namespace kernelry::graph {
 
-struct AttributeProto {
-  explicit AttributeProto(std::string_view message);
+inline constexpr int kMaxSubgraphDepth = 16;
 
-  std::string name;
-  std::string reference;  // to an attribute of the function around it
-  Value value;            // unless it is a tensor; undefined for graphs and types
-  std::optional<std::string_view> tensor;
-  std::optional<std::string_view> sparse_tensor;
+struct GraphProto;
+
+struct AttributeProto {
+  std::string name = {};
+  std::string reference = {};  // to an attribute of the function around it
+  Value value = {};            // unless it is a tensor or a graph; a type is {dtype, sequence}
+  std::optional<std::string_view> tensor = {};
+  std::optional<std::string_view> sparse_tensor = {};
+  std::shared_ptr<const GraphProto> graph = {};
 };
 
 struct NodeProto {
-  explicit NodeProto(std::string_view message);
-
   std::string name;
   std::string op;  // with its domain
   std::string overload;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<AttributeProto> attributes;
+};
+
+// From a ValueInfoProto.
+struct DeclaredTensor : TensorInfo {
+  bool untyped = true;
+  std::string refusal;  // why its type is not supported
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes = {};
+  std::vector<std::string_view> initializers = {};
+  std::vector<std::string_view> sparse_initializers = {};
+  std::vector<DeclaredTensor> inputs = {};
+  std::vector<DeclaredTensor> outputs = {};
 };
 
 struct FunctionProto {
@@ -44,18 +59,8 @@ struct ModelProto {
 
   int64_t ir_version = 0;
   int64_t opset = 0;  // of ai.onnx
-  std::vector<NodeProto> nodes;
-  std::vector<std::string_view> initializers;
-  std::vector<std::string_view> sparse_initializers;
-  std::vector<std::string_view> inputs;
-  std::vector<std::string_view> outputs;
+  GraphProto graph;
   std::map<std::pair<std::string, std::string>, FunctionProto> functions;  // by operator and overload
-};
-
-// From a ValueInfoProto. Without a type it is `untyped`. Throws for what is no tensor.
-struct DeclaredTensor : TensorInfo {
-  explicit DeclaredTensor(std::string_view message);
-  bool untyped = true;
 };
 
 }  // namespace kernelry::graph

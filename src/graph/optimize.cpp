@@ -11,10 +11,10 @@ using Rewrite = void (*)(Editor&, const Node&);
 // A pass offers each node in turn to its rewrites. The patterns of an earlier pass may hold those of a later one.
 const std::vector<std::vector<Rewrite>>& passes() {
   static const std::vector<std::vector<Rewrite>> kPasses{
-      {fuse_gelu, fuse_tanh_gelu, fuse_swish, fuse_norm, fuse_matrix_transpose, fold_batch_norm},
+      {fuse_gelu, fuse_tanh_gelu, fuse_swish, fuse_norm, fuse_softmax, fuse_matrix_transpose, fold_batch_norm},
       {fuse_attention, reorder_conv_weights, activate_before_reshape},
-      {fuse_epilogue},
-      {fuse_skip_norm, join_sibling_products},
+      {fuse_epilogue, fuse_scaled_integer_product},
+      {fuse_skip_norm, fuse_gated_swish, join_sibling_products, join_sibling_quantized_products},
       {fold_constants},
   };
   return kPasses;
@@ -25,7 +25,11 @@ const std::vector<std::vector<Rewrite>>& passes() {
 void check_graph(Graph& graph) {
   infer_inputs(graph);
   for (Node& node : graph.nodes) infer_types(graph, node);
-  for (Terminal& output : graph.outputs) output.info.dtype = graph.values[output.value].dtype;
+  for (Terminal& output : graph.outputs) {
+    // A result that is declared optional may always have a value.
+    const ValueFacts& facts = graph.values[output.value];
+    set_type(output.info, {facts.dtype, facts.sequence, facts.optional || output.info.optional});
+  }
 }
 
 void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
@@ -33,6 +37,7 @@ void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
     Editor editor(graph, cpu, target);
     Repeats repeats;
     for (const Node& node : graph.nodes) {
+      if (node.control != nullptr) continue;
       fold_constants(editor, node);
       if (!node.removed) drop_no_op(editor, node);
       if (!node.removed) repeats.merge(editor, node);
@@ -44,7 +49,7 @@ void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
     Editor editor(graph, cpu, target);
     for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
       for (const Rewrite rewrite : pass) {
-        if (!graph.nodes[i].removed) rewrite(editor, graph.nodes[i]);
+        if (!graph.nodes[i].removed && graph.nodes[i].control == nullptr) rewrite(editor, graph.nodes[i]);
       }
     }
   }

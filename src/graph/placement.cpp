@@ -15,7 +15,7 @@ constexpr int64_t kSmall = 64;
 template <class Visit>
 void for_each_input(const Node& node, const Visit& visit) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.inputs[i] != kAbsent) visit(node.inputs[i], use_of(*node.package, i));
+    if (node.inputs[i] != kAbsent) visit(node.inputs[i], node.use(i));
   }
 }
 
@@ -31,7 +31,7 @@ bool any_output(const Node& node, const std::vector<bool>& marks) {
 
 // Whether each input is marked, or is only looked at for its shape.
 bool reads_only(const Node& node, const std::vector<bool>& marks) {
-  bool all = true;
+  bool all = node.control == nullptr && !node.package->manifest["random"].truthy();  // whose results only a run has
   for_each_input(node, [&](ValueId value, Port::Use use) { all = all && (use == Port::Use::shape || marks[value]); });
   return all;
 }
@@ -79,8 +79,8 @@ void connect(const Graph& graph, std::vector<Stage>& stages) {
     for (const Node* node : stage.nodes) {
       for_each_input(*node, [&](ValueId value, Port::Use use) {
         if (maker[value] == &stage || graph.values[value].is_constant()) return;
-        inputs[value] =
-            inputs[value] || use == Port::Use::values || (use == Port::Use::data && node->place == Place::host);
+        const bool computes = node->place == Place::host && node->control == nullptr;
+        inputs[value] = inputs[value] || use == Port::Use::values || (use == Port::Use::data && computes);
         let_out(value);
       });
       for (const ValueId output : node->outputs) {
@@ -101,11 +101,11 @@ std::vector<std::string> place_nodes(Graph& graph, const Device& device, bool fa
     small.push_back(facts.is_constant() && facts.constant.shape().count() <= kSmall);
   std::map<std::string, std::string> warnings;  // by operator
   for (Node& node : graph.nodes) {
-    const bool on_cpu = std::ranges::count(node.package->variants, "cpu", &Variant::backend) > 0;
+    const bool on_cpu = node.package->has_backend("cpu");
     const bool arithmetic = on_cpu && reads_only(node, small) && !node.package->manifest["grows"].truthy();
     mark_outputs(node, small, arithmetic);
     Place place = device.kind() == "cpu" ? Place::cpu : Place::webgpu;
-    if (arithmetic || (on_cpu && any_output(node, demanded))) place = Place::host;
+    if (arithmetic || node.control != nullptr || (on_cpu && any_output(node, demanded))) place = Place::host;
     if (const std::string why = place == Place::webgpu ? obstacle(graph, node, device) : ""; !why.empty()) {
       if (!fallback) fail("{} cannot run on the GPU, since {}, and fallback is off", node.label(), why);
       warnings.emplace(node.op(), formatted("{} and any like it fall back to the CPU, since {}", node.label(), why));
@@ -124,6 +124,12 @@ std::vector<Stage> stages_of(const Graph& graph) {
   // For each value that a device computes, the count of stages when it does.
   std::vector<size_t> computed_in(graph.values.size());
   for (const Node& node : graph.nodes) {
+    if (node.control != nullptr) {
+      (stages.back().nodes.empty() ? stages.back() : stages.emplace_back()) = {Place::host, {&node}, {}, {}};
+      stages.emplace_back();
+      has_device = false;
+      continue;
+    }
     bool waits = has_device && node.place != Place::host && node.place != stages.back().place;
     for_each_input(node, [&](ValueId value, Port::Use use) {
       waits = waits || (use == Port::Use::values && computed_in[value] == stages.size());
@@ -136,9 +142,24 @@ std::vector<Stage> stages_of(const Graph& graph) {
     for (const ValueId output : node.outputs) {
       if (output != kAbsent) computed_in[output] = stages.size();
     }
+    if (!node.package->counts) continue;
+    stages.emplace_back().place = node.place;
+    has_device = false;
   }
   connect(graph, stages);
   return stages;
+}
+
+Stage pruned(Stage stage, const std::vector<ValueId>& skipped, size_t values) {
+  if (skipped.empty()) return stage;
+  std::erase_if(stage.outputs, [&](ValueId value) { return std::ranges::count(skipped, value) > 0; });
+  std::vector<bool> needed(values);
+  for (const ValueId value : stage.outputs) needed[value] = true;
+  for (auto node = stage.nodes.rbegin(); node != stage.nodes.rend(); ++node) {
+    if (any_output(**node, needed)) for_each_input(**node, [&](ValueId value, Port::Use) { needed[value] = true; });
+  }
+  std::erase_if(stage.nodes, [&](const Node* node) { return !any_output(*node, needed); });
+  return stage;
 }
 
 }  // namespace kernelry::graph

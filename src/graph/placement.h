@@ -5,7 +5,8 @@
 
 namespace kernelry::graph {
 
-// A stage ends where the device changes, or where a shape depends on what a device has computed.
+// A stage ends where the device changes, or where a shape depends on what a device has computed. A node that the
+// session carries out itself is a stage of its own, on the host, and never the last.
 struct Stage {
   struct Input {
     ValueId value;
@@ -23,5 +24,8 @@ struct Stage {
 std::vector<std::string> place_nodes(Graph& graph, const Device& device, bool fallback);
 
 std::vector<Stage> stages_of(const Graph& graph);
+
+// Without those outputs, and without the nodes that only they need.
+Stage pruned(Stage stage, const std::vector<ValueId>& skipped, size_t values);
 
 }  // namespace kernelry::graph

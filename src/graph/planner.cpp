@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "core/copy.h"
+#include "plan/packed.h"
 #include "runtime/arguments.h"
 
 namespace kernelry::graph {
@@ -28,6 +29,8 @@ class Planner {
     }
     for (const Node* node : stage_->nodes) node->place == Place::host ? evaluate(*node) : add_node(*node);
     for (const ValueId output : stage_->outputs) segment_.outputs.push_back(as_result(find(output)));
+    segment_.values = stage_->outputs;
+    if (segment_.counting) segment_.outputs.push_back(as_result({segment_.counting->outputs.back()}));
     for (const Step& step : segment_.steps) step.prepared->executable->wait_until_ready();
     plan_memory(segment_, *backend_);
     return std::move(segment_);
@@ -73,13 +76,25 @@ class Planner {
     if (known.slice.buffer != Slice::kNowhere) return known;
     Tensor tensor = known.host;
     if (stage_->place == Place::webgpu) {
-      tensor =
-          known.constant ? tools_.weights->on_gpu(value, tools_.device->device()) : backend_->upload(tensor.view());
+      tensor = known.constant ? tools_.weights->on_gpu(value, tools_.device->device(), false)
+                              : backend_->upload(tensor.view());
       // Holding a weight until the end would hold them all.
       if (known.constant) known.host = tools_.graph->values[value].constant;
     }
     known.slice = {add_buffer({Buffer::Source::constant, 0, {}, tensor}), tensor.layout()};
     return known;
+  }
+
+  // A weight for a packed port has a buffer of its own, which no other port could read.
+  const Known& on_device(const Node& node, size_t port) {
+    const ValueId value = node.inputs[port];
+    const ValueFacts& facts = tools_.graph->values[value];
+    if (stage_->place != Place::webgpu || !facts.is_constant() ||
+        !is_packed(*node.package, port, facts.constant.dtype()))
+      return on_device(value);
+    if (const auto found = packed_.find(value); found != packed_.end()) return found->second;
+    const Tensor& tensor = tools_.weights->on_gpu(value, tools_.device->device(), true);
+    return packed_[value] = {{add_buffer({Buffer::Source::constant, 0, {}, tensor}), tensor.layout()}, {}, true};
   }
 
   void add_node(const Node& node) {
@@ -90,7 +105,7 @@ class Planner {
              for (size_t i = 0; i < node.inputs.size(); ++i) {
                if (node.inputs[i] == kAbsent) continue;
                const Port::Use use = use_of(*node.package, i);
-               const Known& known = use == Port::Use::data ? on_device(node.inputs[i]) : find(node.inputs[i]);
+               const Known& known = use == Port::Use::data ? on_device(node, i) : find(node.inputs[i]);
                operands[i] = {known.slice.layout, known.constant,
                               use == Port::Use::values ? values_of(known.host) : Value()};
                if (use == Port::Use::data) step.inputs[i] = known.slice;
@@ -106,6 +121,7 @@ class Planner {
     } else if (prepared.aliases.empty()) {
       const std::vector<Slice> outputs = add_step(std::move(step));
       for (size_t i = 0; i < node.outputs.size(); ++i) known_[node.outputs[i]] = {outputs[i]};
+      if (node.package->counts) segment_.counting = segment_.steps.back();
     } else {
       const Known base = find(node.inputs[0]);
       for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -148,6 +164,7 @@ class Planner {
   PlanningTools tools_;
   Backend* backend_;
   std::unordered_map<ValueId, Known> known_;
+  std::unordered_map<ValueId, Known> packed_;
   Segment segment_;
 };
 

@@ -4,6 +4,8 @@
 #include "core/text.h"
 #include "graph/infer.h"
 #include "package/registry.h"
+#include "plan/composition.h"
+#include "plan/counted.h"
 #include "runtime/arguments.h"
 
 namespace kernelry::graph {
@@ -18,6 +20,7 @@ std::shared_ptr<const Prepared> Preparer::prepare(const Node& node, std::vector<
                                                   Outputs outputs) {
   key_.assign(node.signature)
       .append({static_cast<char>(outputs), static_cast<char>(node.min_rank), static_cast<char>(node.max_rank)});
+  append_bytes(key_, backend().tuning().edition());
   for (const std::optional<Operand>& input : inputs) {
     if (input) append_layout(key_, input->layout, input->constant ? 'c' : 'v');
     append_value(key_, input ? input->values : Value(nullptr));
@@ -37,17 +40,18 @@ std::shared_ptr<const Prepared> Preparer::prepare(const Node& node, std::vector<
 }
 
 Prepared Preparer::make(const Node& node, std::vector<std::optional<Operand>> inputs, Outputs outputs) const {
-  const Request request =
-      kernelry::bind(*node.package, call_of(node, inputs, outputs == Outputs::anyhow), device_.info());
-  check_rank(node, request.outputs);
   Prepared prepared;
+  prepared.call = call_of(node, inputs, outputs == Outputs::anyhow);
+  const Request request = kernelry::bind(*node.package, prepared.call, device_.info());
+  check_rank(node, request.outputs);
   prepared.outputs = request.outputs;
+  prepared.counted = request.counted;
   if (outputs != Outputs::dense) prepared.aliases = aliases_of(request);
   const auto usable = [&](const Alias& alias) { return backend().takes_view(request.outputs[0].dtype, alias); };
   if (!std::ranges::all_of(prepared.aliases, usable)) prepared.aliases.clear();
   if (!prepared.aliases.empty()) return prepared;
-  const Choice choice = choose_variant(request, "", {});
-  const bool all_dense = choice.variant->backend == "webgpu" && !choice.variant->spec["strided"].truthy();
+  const Choice choice = choose_variant(request, "", {}, &backend().tuning());
+  const bool all_dense = choice.variant->wants_dense();
   if (all_dense && !std::ranges::all_of(request.outputs, &Layout::is_dense))
     return make(node, std::move(inputs), Outputs::dense_or_views);
   for (size_t i = 0; i < request.inputs.size(); ++i) {
@@ -57,7 +61,7 @@ Prepared Preparer::make(const Node& node, std::vector<std::optional<Operand>> in
       prepared.dense_inputs.push_back(i);
   }
   prepared.variant = choice.variant->id;
-  prepared.executable = backend().prepare(request, choice);
+  prepared.executable = prepare_call(backend(), request, choice);
   return prepared;
 }
 
@@ -90,7 +94,10 @@ std::vector<Tensor> Preparer::evaluate(const Node& node, const std::vector<Tenso
         if (!views.empty()) return views;
         for (const Layout& output : prepared->outputs) growth += output.shape.count();
         if (growth > max_elements) fail("it would make {} more elements than it reads", growth);
-        return prepared->executable->run(used, std::vector<const Destination*>(prepared->outputs.size()), nullptr);
+        std::vector<Tensor> results =
+            prepared->executable->run(used, std::vector<const Destination*>(prepared->outputs.size()), nullptr);
+        if (!prepared->counted.empty()) trim_counted(results, prepared->counted, results.back());
+        return results;
       });
 }
 

@@ -10,9 +10,11 @@ namespace kernelry::graph {
 struct Prepared {
   std::string refusal;  // if it is not empty, nothing else counts
   std::vector<Layout> outputs;
+  CountedAxes counted;
   std::vector<Alias> aliases;        // if there are any, nothing needs to run
   std::vector<size_t> dense_inputs;  // that are strided, but must not be
   std::string variant;
+  Call call;
   std::unique_ptr<Executable> executable;
 };
 

@@ -1,37 +1,90 @@
 #include "graph/program.h"
 
+#include <utility>
+
+#include "core/text.h"
 #include "graph/optimize.h"
 #include "runtime/arguments.h"
 
 namespace kernelry::graph {
 
-Program::Program(Graph graph, const Device& device, const SessionOptions& options)
+namespace {
+
+// The subgraph, with what the graph knows of the values that it captures. Constants are captured no more.
+Graph specialized(const Graph& outer, const Node& node, Subgraph& body) {
+  Graph inner = *std::exchange(body.graph, nullptr);
+  const std::vector<size_t> captured = std::exchange(body.captured, {});
+  const std::vector<Terminal> inputs = inner.inputs;
+  inner.inputs.resize(inputs.size() - captured.size());
+  const size_t own = inner.inputs.size();
+  for (size_t i = 0; i < captured.size(); ++i) {
+    const ValueFacts& facts = outer.values[node.inputs[node.own_inputs() + captured[i]]];
+    if (facts.is_constant()) {
+      inner.set_constant(inputs[own + i].value, facts.constant);
+      continue;
+    }
+    body.captured.push_back(captured[i]);
+    Terminal& input = inner.inputs.emplace_back(inputs[own + i]);
+    if (facts.sample) input.info.shape = List(facts.sample->begin(), facts.sample->end());
+    input.loose = !facts.fixed;
+  }
+  return inner;
+}
+
+}  // namespace
+
+Program::Program(Graph graph, const Device& device, const SessionOptions& options,
+                 const std::shared_ptr<Uploads>& uploads)
     : device_(device),
       cpu_(device.kind() == "cpu" ? device : Device::shared("cpu")),
-      graph_(prepared(std::move(graph), options)),
-      weights_(graph_),
+      graph_(prepared(std::move(graph), options, uploads)),
+      weights_(graph_, uploads),
       stages_(stages_of(graph_)) {
   if (device.kind() != "cpu") gpu_.emplace(device);
 }
 
-Graph Program::prepared(Graph graph, const SessionOptions& options) {
+Graph Program::prepared(Graph graph, const SessionOptions& options, const std::shared_ptr<Uploads>& uploads) {
   check_graph(graph);
   if (options.optimize) optimize_graph(graph, cpu_, device_.kind());
   warnings_ = place_nodes(graph, device_, options.fallback);
+  bool nests = false;
+  for (Node& node : graph.nodes) {
+    for (Subgraph& body : node.bodies) {
+      body.program =
+          naming([&] { return formatted("{}: {}", node.label(), body.name); },
+                 [&] { return std::make_shared<Program>(specialized(graph, node, body), device_, options, uploads); });
+      warnings_.insert(warnings_.end(), body.program->warnings_.begin(), body.program->warnings_.end());
+      nests = true;
+    }
+    for (ValueId& input : std::span(node.inputs).last(node.captures))
+      input = graph.values[input].is_constant() ? kAbsent : input;
+  }
+  if (nests) graph.tidy();
   return graph;
 }
 
-std::shared_ptr<const Segment> Program::segment_for(size_t stage, const std::vector<Tensor>& inputs) {
+Kernel Program::kernel(const std::string& name, bool on_cpu) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = kernels_.find({name, on_cpu});
+  if (found != kernels_.end()) return found->second;
+  return kernels_.emplace(std::pair(name, on_cpu), get_kernel(name, on_cpu ? cpu_.device() : device_)).first->second;
+}
+
+std::shared_ptr<const Segment> Program::segment_for(size_t stage, const std::vector<Tensor>& inputs,
+                                                    const std::vector<ValueId>& skipped) {
   std::string key;
   append_bytes(key, stage);
+  append_bytes(key, device_.backend().tuning().edition());
   for (size_t i = 0; i < inputs.size(); ++i) {
     append_layout(key, inputs[i].layout(), 'v');
     if (stages_[stage].inputs[i].on_host) append_value(key, values_of(inputs[i]));
   }
+  for (const ValueId value : skipped) append_bytes(key, value);
   const std::scoped_lock lock(mutex_);
   if (const auto* found = segments_.find(key)) return *found;
   const PlanningTools tools{&graph_, &weights_, &cpu_, &preparer_for(stages_[stage])};
-  return segments_.insert(key, std::make_shared<const Segment>(plan_stage(stages_[stage], inputs, tools)));
+  const Stage needed = pruned(stages_[stage], skipped, graph_.values.size());
+  return segments_.insert(key, std::make_shared<const Segment>(plan_stage(needed, inputs, tools)));
 }
 
 std::unique_ptr<Program::Workspaces> Program::take_workspaces() {

@@ -8,7 +8,8 @@ namespace kernelry::graph {
 
 class Program {
  public:
-  Program(Graph graph, const Device& device, const SessionOptions& options);
+  Program(Graph graph, const Device& device, const SessionOptions& options,
+          const std::shared_ptr<Uploads>& uploads = std::make_shared<Uploads>());
 
   // Only for what does not change: the nodes, the terminals, and the values' names and types.
   const Graph& graph() const { return graph_; }
@@ -17,7 +18,11 @@ class Program {
   const Device& device() const { return device_; }
   const std::vector<Stage>& stages() const { return stages_; }
   Backend& backend_for(const Stage& stage) { return preparer_for(stage).backend(); }
-  std::shared_ptr<const Segment> segment_for(size_t stage, const std::vector<Tensor>& inputs);
+  // `skipped` are outputs of the stage that nobody wants.
+  std::shared_ptr<const Segment> segment_for(size_t stage, const std::vector<Tensor>& inputs,
+                                             const std::vector<ValueId>& skipped);
+  // A built-in operator, on the CPU or else on the device.
+  Kernel kernel(const std::string& name, bool on_cpu);
 
   // The scratch memory of one run, on each device.
   struct Workspaces {
@@ -30,7 +35,7 @@ class Program {
   void give_back(std::unique_ptr<Workspaces> workspaces);
 
  private:
-  Graph prepared(Graph graph, const SessionOptions& options);
+  Graph prepared(Graph graph, const SessionOptions& options, const std::shared_ptr<Uploads>& uploads);
   Preparer& preparer_for(const Stage& stage) { return stage.place == Place::cpu || !gpu_ ? cpu_ : *gpu_; }
 
   Device device_;
@@ -44,6 +49,7 @@ class Program {
   Mutex mutex_;  // for all that planning touches, and for the idle workspaces
   LruCache<std::shared_ptr<const Segment>> segments_{128};
   std::vector<std::unique_ptr<Workspaces>> idle_;
+  std::map<std::pair<std::string, bool>, Kernel> kernels_;
 };
 
 }  // namespace kernelry::graph

@@ -1,6 +1,7 @@
 #include "graph/report.h"
 
 #include "core/clock.h"
+#include "graph/program.h"
 
 namespace kernelry::graph {
 namespace {
@@ -52,6 +53,9 @@ List describe_nodes(const Graph& graph) {
                                        {"outputs", names_of(node.outputs)},
                                        {"attrs", node.attrs},
                                        {"fused", fused}});
+    Dict bodies;
+    for (const Subgraph& body : node.bodies) bodies.emplace_back(body.name, describe_nodes(body.program->graph()));
+    if (!bodies.empty()) described.emplace_back("subgraphs", bodies);
     nodes.emplace_back(described);
   }
   return nodes;

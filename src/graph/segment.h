@@ -11,6 +11,8 @@ struct Buffer {
   size_t index = 0;    // of the stage's input, or of the workspace's slot
   Layout layout = {};  // of scratch and results
   Tensor constant = {};
+  size_t first_step = SIZE_MAX;  // that writes it
+  size_t last_step = 0;          // that reads it
 };
 
 // A tensor in a buffer.
@@ -31,8 +33,10 @@ struct Step {
 struct Segment {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
-  std::vector<Slice> outputs;        // of the stage: each a whole result, or a constant on the host
+  std::vector<Slice> outputs;        // each a whole result, or a constant on the host
+  std::vector<ValueId> values;       // that they are
   std::vector<uint64_t> slot_bytes;  // of the workspace, falling
+  std::optional<Step> counting;      // a step with counted outputs, whose counts are then one more output
   std::vector<size_t> faulting;      // the steps that may note a fault
 };
 

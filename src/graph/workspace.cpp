@@ -34,12 +34,17 @@ void Workspace::make_room(const Segment& segment) {
   }
 }
 
-std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Tensor>& inputs, const StepHook& hook) {
+std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Tensor>& inputs,
+                                   const std::vector<Tensor>& given, const StepHook& hook) {
   make_room(segment);
   if (!segment.faulting.empty()) words_are_zero_ = false;
   std::vector<Tensor> buffers;
   buffers.reserve(segment.buffers.size());
   for (const Buffer& buffer : segment.buffers) {
+    if (buffers.size() < given.size() && given[buffers.size()].storage()) {
+      buffers.push_back(given[buffers.size()]);
+      continue;
+    }
     switch (buffer.source) {
       case Buffer::Source::input: buffers.push_back(inputs[buffer.index]); break;
       case Buffer::Source::constant: buffers.push_back(buffer.constant); break;

@@ -17,7 +17,9 @@ class Workspace {
       : backend_(&backend), memory_(&memory), on_host_(backend.info()["kind"] == "cpu") {}
 
   // It does not wait for the device. The inputs are the stage's, on the device unless the plan has read them.
-  std::vector<Tensor> run(const Segment& segment, const std::vector<Tensor>& inputs, const StepHook& hook);
+  // `given` has, for some of the first buffers, the memory of a result.
+  std::vector<Tensor> run(const Segment& segment, const std::vector<Tensor>& inputs, const std::vector<Tensor>& given,
+                          const StepHook& hook);
 
   // Downloads the tensors. When they arrive, throws the fault that a step of the segment has noted.
   std::vector<Tensor> finish(const std::shared_ptr<const Segment>& segment, std::vector<Tensor> tensors);

@@ -9,20 +9,22 @@
 namespace kernelry::harness {
 namespace {
 
-// Inputs rotate through this much memory, so that large ones come from no cache. Small ones are meant to.
-constexpr double kRotatedBytes = 256 << 20;
-constexpr double kLargeBytes = 16 << 20;
-
 double bytes_in(const Tensor& tensor) { return static_cast<double>(bytes_of(tensor.dtype(), tensor.shape().count())); }
 
 }  // namespace
 
+size_t rotated_sets(double bytes) {
+  constexpr double kRotatedBytes = 256 << 20;
+  constexpr double kLargeBytes = 16 << 20;
+  return bytes < kLargeBytes ? 1 : static_cast<size_t>(kRotatedBytes / bytes) + 1;
+}
+
 Benchmark::Benchmark(Kernel kernel, Case one, const std::string& variant)
-    : kernel_(std::move(kernel)), case_(std::move(one)), call_(case_) {
+    : kernel_(std::move(kernel)), case_(std::move(one)), call_(case_, kernel_.package()) {
   call_.options.variant = variant;
   double bytes = 0;
   for (const Guarded& input : call_.inputs) bytes += bytes_in(input.tensor);
-  sets_.assign(bytes < kLargeBytes ? 1 : static_cast<size_t>(kRotatedBytes / bytes) + 1, call_.arguments);
+  sets_.assign(rotated_sets(bytes), call_.arguments);
   for (std::vector<Argument>& arguments : sets_) {
     for (size_t i = 0; i < call_.inputs.size(); ++i) {
       if (needs_values(kernel_.package(), arguments[i].key)) continue;
@@ -44,7 +46,8 @@ Measurement Benchmark::warm_up() {
   for (size_t i = 0; i < outputs.tensors().size(); ++i) {
     const Tensor& output = outputs.tensors()[i];
     if (!output.storage()) continue;
-    call_.options.outputs.push_back({output_keys_.emplace_back(outputs.key(i)), output});
+    output_keys_.emplace_back(outputs.key(i));
+    if (!kernel_.package().counts) call_.options.outputs.push_back({output_keys_.back(), output});
     count(output_keys_.back(), output);
   }
   const jinja::Scope scope(&function_scope(), {{"shapes", shapes}});

@@ -15,6 +15,9 @@ struct Measurement {
   double flops = 0;    // 0 if the case does not say
 };
 
+// How many copies of inputs of that size take turns, so that large ones come from no cache. Small ones are meant to.
+size_t rotated_sets(double bytes);
+
 // A case whose inputs are on the device.
 class Benchmark {
  public:

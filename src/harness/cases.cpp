@@ -8,6 +8,7 @@
 #include "core/storage.h"
 #include "core/strided.h"
 #include "package/blame.h"
+#include "plan/backend.h"
 
 namespace kernelry::harness {
 namespace {
@@ -80,9 +81,12 @@ std::vector<Case> load_cases(const Package& package, const std::string& file) {
       const Value spec = merged(document["all"], own);
       in_context(name, [&] {
         check_fields(spec, {"dtypes", "inputs", "args", "attrs", "tunables", "outputs", "reference", "tolerance",
-                            "error", "flops", "opset"});
+                            "error", "flops", "opset", "device"});
       });
-      const std::vector<std::string> allowed = allowed_types(package, typed_port(package));
+      std::vector<std::string> allowed = allowed_types(package, typed_port(package));
+      // They hold too few numbers for a case that is not written for them.
+      if (!spec["dtypes"].is_defined())
+        std::erase_if(allowed, [](const std::string& type) { return is_tiny(dtype_named(type)); });
       const Value types = merged(List(allowed.begin(), allowed.end()), spec["dtypes"]);
       for (const Value& type : types.as_list()) {
         cases.push_back({formatted("{} ({})", name, type.as_string()), dtype_named(type.as_string()), spec});
@@ -92,7 +96,9 @@ std::vector<Case> load_cases(const Package& package, const std::string& file) {
   });
 }
 
-bool applies_to(const Case& one, const Device& device) { return one.dtype != DType::float64 || device.kind() == "cpu"; }
+bool applies_to(const Case& one, const Device& device) {
+  return device.backend().has_type(one.dtype) && merged(device.kind(), one.spec["device"]) == device.kind();
+}
 
 Guarded guarded_tensor(const Layout& layout, double filler) {
   const Extent extent = extent_of(layout.shape, layout.strides);
@@ -101,6 +107,15 @@ Guarded guarded_tensor(const Layout& layout, double filler) {
   copy_elements(is_float(layout.dtype) ? View(&filler, whole.shape(), {0}) : View(&kIntegerFiller, whole.shape(), {0}),
                 layout.dtype, writable(whole).data);
   return {whole, Tensor(whole.storage(), layout, kGuard - extent.first)};
+}
+
+std::string damage_to_guards(const Tensor& whole) {
+  const Tensor intact = guarded_tensor(Layout(whole.dtype(), {0}), kPoison).whole;
+  const auto guard_at = [](const Tensor& tensor, int64_t first) {
+    return to_doubles(Tensor(tensor.storage(), Layout(tensor.dtype(), {kGuard}), tensor.offset() + first).view());
+  };
+  if (guard_at(whole, 0) != guard_at(intact, 0)) return "it wrote before the output";
+  return guard_at(whole, whole.shape()[0] - kGuard) != guard_at(intact, 0) ? "it wrote past the output" : "";
 }
 
 std::vector<double> numbers_of(const Value& data) {
@@ -133,10 +148,13 @@ Guarded make_input(const Value& spec, DType dtype, std::string_view seed) {
   return input;
 }
 
-CaseCall::CaseCall(const Case& one)
+CaseCall::CaseCall(const Case& one, const Package& package)
     : options{.attrs = one.spec["attrs"].members(), .tunables = one.spec["tunables"].members()} {
   options.opset = static_cast<int>(merged(0, one.spec["opset"]).as_int());
-  for (const auto& output : one.spec["outputs"].members()) options.wanted.push_back(output.first);
+  for (const auto& [key, output] : one.spec["outputs"].members()) {
+    options.wanted.push_back(key);
+    if (package.launch) options.declared.emplace_back(key, without(output, {"data"}));
+  }
   for (const auto& input : one.spec["inputs"].members()) {
     inputs.push_back(
         in_context(input.first, [&] { return make_input(input.second, one.dtype, one.name + input.first); }));

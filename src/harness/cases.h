@@ -30,6 +30,12 @@ struct Guarded {
 // The guards, and the gaps of a strided layout, hold `filler`; for integers, one of their own.
 Guarded guarded_tensor(const Layout& layout, double filler);
 
+// What outputs hold before a call. Exact in every type, and unlike NaN never a result that a case expects.
+inline constexpr double kPoison = -24576;
+
+// For the whole of a poisoned output, on the host: which guard was written to, or nothing.
+std::string damage_to_guards(const Tensor& whole);
+
 // From {"shape", and "data" or a "range" of seeded numbers; perhaps "layout" and "dtype"}. Surrounded by NaN.
 Guarded make_input(const Value& spec, DType dtype, std::string_view seed);
 
@@ -38,7 +44,7 @@ std::vector<double> numbers_of(const Value& data);
 
 // A case's call. The arguments point into `spec`, which must outlive them, and into `inputs`.
 struct CaseCall {
-  explicit CaseCall(const Case& one);
+  CaseCall(const Case& one, const Package& package);
 
   std::vector<Guarded> inputs;
   std::vector<Argument> arguments;  // a view of each input, then the scalars

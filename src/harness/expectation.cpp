@@ -18,9 +18,9 @@ auto& references() {
   return table;
 }
 
-Expected from_reference(const Case& one, const CaseCall& call, const Package& package) {
-  const Value& spec = one.spec["reference"];
-  if (!spec.is_defined()) fail("the case has no outputs, reference or error to expect");
+Expected from_reference(const Case& one, const CaseCall& call, const Package& package, size_t output) {
+  if (!one.spec["reference"].is_defined()) fail("the case has no outputs, reference or error to expect");
+  const Value spec = merged(one.spec["reference"], Dict{{"output", output}});
   const auto found = references().find(spec["name"].as_string());
   if (found == references().end()) fail("there is no reference '{}'", spec["name"].as_string());
   ReferenceCall reference{one.dtype, {}, merged(package.manifest["attributes"], one.spec["attrs"]), spec};
@@ -70,7 +70,8 @@ bool agrees(DType dtype, double actual, double expected, double tolerance) {
     return dtype != DType::float64 &&
            actual == (dtype == DType::float16 ? static_cast<float>(Float16(narrow)) : narrow);
   }
-  return std::fabs(actual - expected) <= tolerance + 2 * last_place(dtype, expected);
+  const double error = std::fabs(actual - expected);
+  return error <= tolerance || error <= tolerance + 2 * last_place(dtype, expected);
 }
 
 }  // namespace
@@ -116,10 +117,13 @@ Reference::Reference(std::string_view name, std::function<Expected(const Referen
 std::vector<Expected> expectations_of(const Case& one, const CaseCall& call, const Kernel& kernel) {
   const Package& package = kernel.package();
   std::map<size_t, Expected> by_port;
-  if (!one.spec["outputs"].is_defined()) by_port[0] = from_reference(one, call, package);
+  if (!one.spec["outputs"].is_defined()) by_port[0] = from_reference(one, call, package, 0);
   for (const auto& [key, spec] : one.spec["outputs"].members()) {
-    check_fields(spec, {"shape", "data"});
-    by_port[output_index(package, key)] = {spec["shape"].as_shape(), numbers_of(spec["data"]), {}};
+    check_fields(spec, {"shape", "dtype", "data"});
+    const size_t port = output_index(package, key);
+    // An output that is only named is left to the reference, which finds its port as "output".
+    by_port[port] = spec.members().empty() ? from_reference(one, call, package, port)
+                                           : Expected{spec["shape"].as_shape(), numbers_of(spec["data"]), {}};
   }
   std::vector<Expected> all;
   for (auto& [port, expected] : by_port) {
@@ -131,15 +135,15 @@ std::vector<Expected> expectations_of(const Case& one, const CaseCall& call, con
   return all;
 }
 
-std::string mismatch(const View& actual, const Expected& expected) {
+std::string mismatch(const View& actual, const Expected& expected, int64_t first) {
   if (actual.shape != expected.shape) {
     return formatted("the shape is {}, but should be {}", to_string(actual.shape), to_string(expected.shape));
   }
   const std::vector<double> values = to_doubles(actual);
   for (size_t i = 0; i < values.size(); ++i) {
     if (agrees(actual.dtype, values[i], expected.values[i], expected.tolerances[i])) continue;
-    return formatted("element {} is {:.9g}, but should be {:.9g} within {:.3g}", i, values[i], expected.values[i],
-                     expected.tolerances[i]);
+    return formatted("element {} is {:.9g}, but should be {:.9g} within {:.3g}", first + i, values[i],
+                     expected.values[i], expected.tolerances[i]);
   }
   return "";
 }

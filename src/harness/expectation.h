@@ -50,7 +50,7 @@ struct Reference {
 // For each output that the case names, in the operator's order.
 std::vector<Expected> expectations_of(const Case& one, const CaseCall& call, const Kernel& kernel);
 
-// Describes the first element that is out of tolerance; empty if there is none.
-std::string mismatch(const View& actual, const Expected& expected);
+// Describes the first element that is out of tolerance; empty if there is none. It counts from `first`.
+std::string mismatch(const View& actual, const Expected& expected, int64_t first = 0);
 
 }  // namespace kernelry::harness

@@ -23,11 +23,22 @@ std::string wrong_error(const std::string& error, const std::string& wanted) {
   return formatted("the error should say '{}', but is: {}", wanted, error);
 }
 
+// Whether each is left to a full test. A case's types follow one another.
+std::vector<bool> spare_cases(const std::vector<Case>& cases) {
+  const auto stem = [&](size_t i) { return std::string_view(cases[i].name).substr(0, cases[i].name.rfind('(')); };
+  std::vector<bool> spare(cases.size(), true);
+  for (size_t first = 0, end = 0, turn = 0; first < cases.size(); first = end, ++turn) {
+    while (end < cases.size() && stem(end) == stem(first)) ++end;
+    spare[first + turn % (end - first)] = false;
+  }
+  return spare;
+}
+
 }  // namespace
 
 // A case under way.
 struct Tester::Attempt {
-  explicit Attempt(const Case& given) : one(given), call(one) {}
+  Attempt(const Case& given, const Package& package) : one(given), call(one, package) {}
 
   Case one;
   CaseCall call;
@@ -37,17 +48,24 @@ struct Tester::Attempt {
   std::string error;
 };
 
-Tester::Tester(Kernel kernel, std::string_view filter) : kernel_(std::move(kernel)) {
-  for (const Case& one : load_cases(kernel_.package(), "test.json")) {
-    if (!applies_to(one, kernel_.device()) || one.name.find(filter) == std::string::npos) continue;
-    ++cases_;
-    steps_.emplace_back([this, one]() -> std::optional<Outcome> {
-      ++begun_;
-      const std::string error = error_of([&] { begin(one); });
-      return error.empty() ? std::nullopt : std::optional(Outcome{one.name, "", error});
-    });
+Tester::Tester(Kernel kernel, const Selection& selection) : kernel_(std::move(kernel)), quick_(selection.quick) {
+  std::vector<Case> cases = load_cases(kernel_.package(), "test.json");
+  std::erase_if(cases, [&](const Case& one) {
+    return !applies_to(one, kernel_.device()) || one.name.find(selection.filter) == std::string::npos;
+  });
+  cases_ = cases.size();
+  const std::vector<bool> spares = quick_ ? spare_cases(cases) : std::vector<bool>(cases_);
+  for (const bool spare : {false, true}) {
+    for (size_t i = 0; i < cases_; ++i) {
+      if (spares[i] != spare) continue;
+      steps_.emplace_back([this, one = cases[i], spare]() -> std::optional<Outcome> {
+        ++begun_;
+        const std::string error = error_of([&] { begin(one, spare); });
+        return error.empty() ? std::nullopt : std::optional(Outcome{one.name, "", error});
+      });
+    }
   }
-  for (const std::string& variant : filter.empty() ? kernel_.variants() : std::vector<std::string>()) {
+  for (const std::string& variant : selection.filter.empty() ? kernel_.variants() : std::vector<std::string>()) {
     steps_.emplace_back([this, variant]() -> std::optional<Outcome> {
       if (reached_.contains(variant)) return std::nullopt;
       const std::string why = passed_over_.contains(variant) ? "; for one, " + passed_over_.at(variant) : "";
@@ -56,15 +74,22 @@ Tester::Tester(Kernel kernel, std::string_view filter) : kernel_(std::move(kerne
   }
 }
 
-void Tester::begin(const Case& one) {
-  const auto attempt = std::make_shared<Attempt>(one);
+void Tester::begin(const Case& one, bool spare) {
   const bool fails = one.spec["error"].is_defined();
+  const auto is_reached = [&](const Value& variant) { return reached_.contains(variant.as_string()); };
+  if (spare && (fails || std::ranges::all_of(kernel_.variants(), is_reached))) return;
+  const auto attempt = std::make_shared<Attempt>(one, kernel_.package());
   List variants{""};
   if (!fails) {
     const Value explanation = kernel_.explain(attempt->call.arguments, attempt->call.options);
     attempt->outputs = explanation["outputs"];
-    attempt->expected = expectations_of(attempt->one, attempt->call, kernel_);
     variants = explanation["eligible"].as_list();
+    if (quick_ && !spare && std::ranges::all_of(variants, is_reached)) {
+      variants = {std::ranges::min(variants, {}, [&](const Value& id) { return reached_.at(id.as_string()); })};
+    } else if (quick_) {
+      std::erase_if(variants, is_reached);
+    }
+    if (!variants.empty()) attempt->expected = expectations_of(attempt->one, attempt->call, kernel_);
     // A condition that cannot be evaluated says more than one that is false.
     for (const auto& [variant, reason] : explanation["passedOver"].as_dict()) {
       const bool plain = reason.as_string().starts_with("needs ");
@@ -88,7 +113,7 @@ void Tester::begin(const Case& one) {
       if (!attempt->error.empty()) failure = attempt->error;
       if (fails) failure = wrong_error(failure, attempt->one.spec["error"].as_string());
       for (const Trial& trial : attempt->trials) failure = failure.empty() ? trial.failure(attempt->expected) : failure;
-      reached_.insert(variant.as_string());
+      ++reached_[variant.as_string()];
       return Outcome{attempt->one.name, variant.as_string(), failure};
     });
   }
@@ -103,8 +128,8 @@ std::optional<Outcome> Tester::step() {
 
 double Tester::progress() const { return cases_ == 0 ? 1 : static_cast<double>(begun_) / static_cast<double>(cases_); }
 
-void test_kernel(const Kernel& kernel, std::string_view filter, const std::function<void(const Outcome&)>& report) {
-  for (Tester tester(kernel, filter); !tester.done();) {
+void test_kernel(const Kernel& kernel, const Selection& selection, const std::function<void(const Outcome&)>& report) {
+  for (Tester tester(kernel, selection); !tester.done();) {
     if (const std::optional<Outcome> outcome = tester.step()) report(*outcome);
   }
 }

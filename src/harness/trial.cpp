@@ -1,13 +1,11 @@
 #include "harness/trial.h"
 
-#include "core/copy.h"
+#include "core/text.h"
 #include "plan/backend.h"
+#include "plan/counted.h"
 
 namespace kernelry::harness {
 namespace {
-
-// Exact in every type, and unlike NaN never a result that a case expects.
-constexpr double kPoison = -24576;
 
 // Keeps the guards around the tensor where the device allows its layout.
 Guarded on_device(const Guarded& host, const Device& device) {
@@ -17,12 +15,8 @@ Guarded on_device(const Guarded& host, const Device& device) {
 }
 
 std::string check_output(const Guarded& output, const Expected& expected) {
-  const std::vector<double> all = to_doubles(output.whole.view());
-  const double poison = to_doubles(guarded_tensor(Layout(output.whole.dtype(), {}), kPoison).whole.view())[0];
-  const auto intact = [&](double value) { return value == poison; };
-  if (!std::all_of(all.begin(), all.begin() + kGuard, intact)) return "it wrote before the output";
-  if (!std::all_of(all.end() - kGuard, all.end(), intact)) return "it wrote past the output";
-  return mismatch(output.tensor.view(), expected);
+  const std::string damage = damage_to_guards(output.whole);
+  return damage.empty() ? mismatch(output.tensor.view(), expected) : damage;
 }
 
 }  // namespace
@@ -40,6 +34,10 @@ Trial::Trial(const Kernel& kernel, CaseCall call, const Value& outputs, bool res
         guarded_tensor(Layout(dtype_named(output["dtype"].as_string()), output["shape"].as_shape()), kPoison);
     results_.push_back(resident ? on_device(host, kernel.device()) : host);
     call.options.outputs.push_back({key, results_.back().tensor});
+    ports_.push_back(output_index(kernel.package(), key));
+    if (!output["counted"].is_defined()) continue;
+    counted_.resize(ports_.back() + 1);
+    counted_.back() = output["counted"].as_int();
   }
   kernel(call.arguments, call.options);
   Recycler memory;
@@ -50,9 +48,11 @@ Trial::Trial(const Kernel& kernel, CaseCall call, const Value& outputs, bool res
 }
 
 std::string Trial::failure(const std::vector<Expected>& expected) const {
-  if (results_.size() != expected.size()) return formatted("the case must expect all {} outputs", results_.size());
-  for (size_t i = 0; i < results_.size(); ++i) {
-    const std::string failure = check_output(results_[i], expected[i]);
+  const size_t count = results_.size() - (counted_.empty() ? 0 : 1);
+  if (count != expected.size()) return formatted("the case must expect all {} outputs", count);
+  for (size_t i = 0; i < count; ++i) {
+    const Tensor used = used_part(results_[i].tensor, ports_[i], counted_, results_.back().tensor);
+    const std::string failure = check_output({results_[i].whole, used}, expected[i]);
     if (!failure.empty()) return formatted("{} ({} tensors)", failure, resident_ ? "device" : "host");
   }
   return "";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/expectation.h"
+#include "package/bind.h"
 
 namespace kernelry::harness {
 
@@ -17,6 +18,8 @@ class Trial {
  private:
   bool resident_;
   std::vector<Guarded> results_;
+  std::vector<size_t> ports_;  // of those
+  CountedAxes counted_;        // if there are any, the last result has the counts
 };
 
 }  // namespace kernelry::harness

@@ -19,7 +19,7 @@ Value apply(const Table& table, std::string_view what, std::string_view name, Ar
   return in_context(name, [&] { return found->second(arguments); });
 }
 
-Value joined(Args a) {
+Value joined_text(Args a) {
   const std::string separator = to_text(a.get(1, "d", ""));
   std::vector<std::string> parts;
   size_t bytes = 0;
@@ -93,6 +93,14 @@ Value range(Args a) {
   return items;
 }
 
+Value is_iterable(Args a) { return a[0].is(Kind::list) || a[0].is(Kind::string) || a[0].is(Kind::dict); }
+
+Value upper_case(Args a) {
+  std::string text = to_text(a[0]);
+  for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return text;
+}
+
 Value make_namespace(Args a) {
   auto names = std::make_shared<Namespace>();
   names->members = a.named;
@@ -120,7 +128,7 @@ Value apply_filter(std::string_view name, const Arguments& arguments) {
       {"float", [](Args a) { return Value(a[0].as_real()); }},
       {"indent", indented},
       {"int", [](Args a) { return Value((a[0].is(Kind::real) ? Value(std::trunc(a[0].as_real())) : a[0]).as_int()); }},
-      {"join", joined},
+      {"join", joined_text},
       {"last", [](Args a) { return element(iterate(a[0]), -1); }},
       {"length", [](Args a) { return Value(iterate(a[0]).size()); }},
       {"list", [](Args a) { return Value(iterate(a[0])); }},
@@ -132,7 +140,9 @@ Value apply_filter(std::string_view name, const Arguments& arguments) {
       {"sort", sorted},
       {"string", [](Args a) { return Value(to_text(a[0])); }},
       {"sum", summed},
+      {"tojson", [](Args a) { return Value(to_json(a[0])); }},
       {"trim", trimmed},
+      {"upper", upper_case},
   };
   return apply(kFilters, "filter", name, arguments);
 }
@@ -143,12 +153,17 @@ bool apply_test(std::string_view name, const Arguments& arguments) {
       {"defined", [](Args a) { return Value(a[0].is_defined()); }},
       {"divisibleby", [](Args a) { return Value(apply_operator("%", a[0], a[1]) == 0); }},
       {"even", [](Args a) { return Value(a[0].as_int() % 2 == 0); }},
+      {"false", [](Args a) { return Value(a[0].is(Kind::boolean) && !a[0].truthy()); }},
+      {"float", [](Args a) { return Value(a[0].is(Kind::real)); }},
       {"integer", [](Args a) { return Value(a[0].is(Kind::integer)); }},
+      {"iterable", is_iterable},
       {"mapping", [](Args a) { return Value(a[0].is(Kind::dict)); }},
       {"none", [](Args a) { return Value(a[0].is(Kind::null)); }},
       {"number", [](Args a) { return Value(a[0].is_number()); }},
       {"odd", [](Args a) { return Value(a[0].as_int() % 2 != 0); }},
+      {"sequence", is_iterable},
       {"string", [](Args a) { return Value(a[0].is(Kind::string)); }},
+      {"true", [](Args a) { return Value(a[0].is(Kind::boolean) && a[0].truthy()); }},
       {"undefined", [](Args a) { return Value(!a[0].is_defined()); }},
   };
   return apply(kTests, "test", name, arguments).truthy();
@@ -156,6 +171,9 @@ bool apply_test(std::string_view name, const Arguments& arguments) {
 
 Value call_method(std::string_view name, const Arguments& arguments) {
   static const Table kMethods{
+      {"endswith", [](Args a) { return Value(a[0].as_string().ends_with(a[1].as_string())); }},
+      {"startswith", [](Args a) { return Value(a[0].as_string().starts_with(a[1].as_string())); }},
+      {"get", [](Args a) { return contains(a[0], a[1]) ? element(a[0], a[1]) : a.get(2, "default", nullptr); }},
       {"has", [](Args a) { return Value(contains(a[0], a[1])); }},
       {"items", [](Args a) { return dict_view(a, [](const auto& m) { return Value(List{m.first, m.second}); }); }},
       {"keys", [](Args a) { return dict_view(a, [](const auto& m) { return Value(m.first); }); }},

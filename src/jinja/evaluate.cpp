@@ -1,26 +1,27 @@
 #include "jinja/evaluate.h"
 
+#include <cmath>
+
 #include "core/lru_cache.h"
 #include "core/text.h"
+#include "jinja/budget.h"
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
 
 namespace kernelry::jinja {
 namespace {
 
-using Kind = Node::Kind;
-
 // How a name or a chain of members was written, for messages.
 std::string spelling(const Node& node) {
-  if (node.kind == Kind::name) return node.text;
-  if (node.kind != Kind::index || !node.children[1].value.is(Value::Kind::string)) return "the element";
+  if (node.kind == Node::Kind::name) return node.text;
+  if (node.kind != Node::Kind::index || !node.children[1].value.is(Value::Kind::string)) return "the element";
   return formatted("{}.{}", spelling(node.children[0]), node.children[1].value.as_string());
 }
 
 // Like evaluate(), but what is unknown comes back undefined, for `is defined` and `default`.
 Value probe(const Node& node, const Scope& scope) {
-  if (node.kind == Kind::name) return scope.find(node.text);
-  if (node.kind != Kind::index) return evaluate(node, scope);
+  if (node.kind == Node::Kind::name) return scope.find(node.text);
+  if (node.kind != Node::Kind::index) return evaluate(node, scope);
   return element(probe(node.children[0], scope), evaluate(node.children[1], scope));
 }
 
@@ -40,12 +41,12 @@ Arguments arguments_of(const Node& node, const Scope& scope, List leading) {
 
 Value call(const Node& node, const Scope& scope) {
   const Node& callee = node.children[0];
-  const Value target = probe(callee, scope);
+  const Value target = callee.kind == Node::Kind::name ? scope.find_function(callee.text) : probe(callee, scope);
   if (const auto* function = dynamic_cast<const Callable*>(target.object())) {
     return in_context([&] { return spelling(callee); },
                       [&] { return function->function(arguments_of(node, scope, {})); });
   }
-  if (callee.kind != Kind::index) fail("'{}' is not a function", spelling(callee));
+  if (callee.kind != Node::Kind::index) fail("'{}' is not a function", spelling(callee));
   const Value method = evaluate(callee.children[1], scope);
   return call_method(method.as_string(), arguments_of(node, scope, {evaluate(callee.children[0], scope)}));
 }
@@ -60,30 +61,29 @@ Value binary(const Node& node, const Scope& scope) {
 Value collection(const Node& node, const Scope& scope) {
   List items;
   for (const Node& child : node.children) items.push_back(evaluate(child, scope));
-  if (node.kind == Kind::list) return items;
+  if (node.kind == Node::Kind::list) return items;
   Dict members;
   for (size_t i = 0; i < items.size(); i += 2) assign(members, items[i].as_string(), items[i + 1]);
   return members;
 }
 
-}  // namespace
-
-Value evaluate(const Node& node, const Scope& scope) {
+Value computed(const Node& node, const Scope& scope) {
   const auto child = [&](size_t i) { return evaluate(node.children[i], scope); };
   switch (node.kind) {
-    case Kind::literal: return node.value;
-    case Kind::list:
-    case Kind::dict: return collection(node, scope);
-    case Kind::unary: return node.text == "not" ? Value(!child(0).truthy()) : apply_operator("*", -1, child(0));
-    case Kind::binary: return binary(node, scope);
-    case Kind::conditional: return child(child(0).truthy() ? 1 : 2);
-    case Kind::slice: return slice(child(0), child(1), child(2), child(3));
-    case Kind::call: return call(node, scope);
-    case Kind::filter:
-    case Kind::test: {
+    case Node::Kind::literal: return node.value;
+    case Node::Kind::list:
+    case Node::Kind::dict: return collection(node, scope);
+    case Node::Kind::unary: return node.text == "not" ? Value(!child(0).truthy()) : apply_operator("*", -1, child(0));
+    case Node::Kind::binary: return binary(node, scope);
+    case Node::Kind::conditional: return child(child(0).truthy() ? 1 : 2);
+    case Node::Kind::slice: return slice(child(0), child(1), child(2), child(3));
+    case Node::Kind::call: return call(node, scope);
+    case Node::Kind::filter:
+    case Node::Kind::test: {
       const bool asks = node.text == "default" || node.text == "defined" || node.text == "undefined";
       const Arguments arguments = arguments_of(node, scope, {asks ? probe(node.children[0], scope) : child(0)});
-      return node.kind == Kind::test ? Value(apply_test(node.text, arguments)) : apply_filter(node.text, arguments);
+      return node.kind == Node::Kind::test ? Value(apply_test(node.text, arguments))
+                                           : apply_filter(node.text, arguments);
     }
     default: {
       Value value = probe(node, scope);
@@ -91,6 +91,16 @@ Value evaluate(const Node& node, const Scope& scope) {
       return value;
     }
   }
+}
+
+}  // namespace
+
+Value evaluate(const Node& node, const Scope& scope) {
+  Value value = computed(node, scope);
+  spend_on(value);
+  if (!scope.one_kind_of_number() || !value.is(Value::Kind::real)) return value;
+  const double real = value.as_real();
+  return real == std::trunc(real) && std::fabs(real) < 0x1p53 ? Value(value.as_int()) : value;
 }
 
 std::shared_ptr<const Node> parsed(std::string_view source) {

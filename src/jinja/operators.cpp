@@ -94,6 +94,7 @@ bool contains(const Value& container, const Value& item) {
 
 Value element(const Value& container, const Value& key) {
   if (key.is(Kind::string)) {
+    if (container.is(Kind::list) && key.as_string() == "length") return container.as_list().size();
     const auto* names = dynamic_cast<const Namespace*>(container.object());
     return names != nullptr ? lookup(names->members, key.as_string()) : container[key.as_string()];
   }

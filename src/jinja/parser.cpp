@@ -6,8 +6,6 @@
 namespace kernelry::jinja {
 namespace {
 
-using Kind = Node::Kind;
-
 // A chain such as a + b + c + ... needs no nesting to parse, but is evaluated recursively.
 constexpr int kMaxHeight = 4 * kMaxNesting;
 
@@ -18,7 +16,7 @@ void adopt(Node& parent, Node child) {
 }
 
 template <class... Children>
-Node make(Kind kind, std::string_view text, Children... children) {
+Node make(Node::Kind kind, std::string_view text, Children... children) {
   Node node{.kind = kind, .text = std::string(text)};
   (adopt(node, std::move(children)), ...);
   return node;
@@ -68,7 +66,7 @@ Node Parser::chain(std::initializer_list<std::string_view> operators, Node (Pars
   while (true) {
     const auto* found = std::ranges::find_if(operators, [&](std::string_view text) { return accept(text); });
     if (found == operators.end()) return left;
-    left = make(Kind::binary, *found, std::move(left), (this->*operand)());
+    left = make(Node::Kind::binary, *found, std::move(left), (this->*operand)());
   }
 }
 
@@ -78,12 +76,15 @@ Node Parser::conditional() {
   Node chosen = disjunction();
   if (!accept("if")) return chosen;
   Node condition = disjunction();
-  return make(Kind::conditional, "", std::move(condition), std::move(chosen), accept("else") ? expression() : Node());
+  return make(Node::Kind::conditional, "", std::move(condition), std::move(chosen),
+              accept("else") ? expression() : Node());
 }
 
 Node Parser::disjunction() { return chain({"or"}, &Parser::conjunction); }
 Node Parser::conjunction() { return chain({"and"}, &Parser::negation); }
-Node Parser::negation() { return accept("not") ? make(Kind::unary, "not", nested(&Parser::negation)) : comparison(); }
+Node Parser::negation() {
+  return accept("not") ? make(Node::Kind::unary, "not", nested(&Parser::negation)) : comparison();
+}
 Node Parser::sum() { return chain({"+", "-"}, &Parser::concatenation); }
 Node Parser::concatenation() { return chain({"~"}, &Parser::product); }
 Node Parser::product() { return chain({"*", "/", "//", "%"}, &Parser::power); }
@@ -99,9 +100,9 @@ Node Parser::comparison() {
     const auto* found = std::ranges::find_if(operators, [&](const char* text) { return accept(text); });
     if (found == operators.end()) return first ? std::move(left) : std::move(all);
     Node right = sum();
-    Node link = make(Kind::binary, *found, std::move(left), right);
-    if (negated) link = make(Kind::unary, "not", std::move(link));
-    all = first ? std::move(link) : make(Kind::binary, "and", std::move(all), std::move(link));
+    Node link = make(Node::Kind::binary, *found, std::move(left), right);
+    if (negated) link = make(Node::Kind::unary, "not", std::move(link));
+    all = first ? std::move(link) : make(Node::Kind::binary, "and", std::move(all), std::move(link));
     left = std::move(right);
   }
 }
@@ -109,19 +110,19 @@ Node Parser::comparison() {
 Node Parser::filtered() {
   Node node = signed_operand();
   while (next_is("|") || next_is("is")) {
-    const Kind kind = next_is("|") ? Kind::filter : Kind::test;
+    const Node::Kind kind = next_is("|") ? Node::Kind::filter : Node::Kind::test;
     ++position_;
-    const bool negated = kind == Kind::test && accept("not");
+    const bool negated = kind == Node::Kind::test && accept("not");
     std::string name = expect_name();
     node = with_arguments(kind, std::move(name), std::move(node), accept("("));
-    if (kind == Kind::test && peek().kind == Token::Kind::literal) adopt(node, primary());  // x is divisibleby 4
-    if (negated) node = make(Kind::unary, "not", std::move(node));
+    if (kind == Node::Kind::test && peek().kind == Token::Kind::literal) adopt(node, primary());  // x is divisibleby 4
+    if (negated) node = make(Node::Kind::unary, "not", std::move(node));
   }
   return node;
 }
 
 Node Parser::signed_operand() {
-  if (accept("-")) return make(Kind::unary, "-", nested(&Parser::signed_operand));
+  if (accept("-")) return make(Node::Kind::unary, "-", nested(&Parser::signed_operand));
   return accept("+") ? nested(&Parser::signed_operand) : postfix();
 }
 
@@ -129,11 +130,11 @@ Node Parser::postfix() {
   Node node = primary();
   while (true) {
     if (accept(".")) {
-      node = make(Kind::index, "", std::move(node), literal(expect_name()));
+      node = make(Node::Kind::index, "", std::move(node), literal(expect_name()));
     } else if (accept("[")) {
       node = subscript(std::move(node));
     } else if (accept("(")) {
-      node = with_arguments(Kind::call, "", std::move(node), true);
+      node = with_arguments(Node::Kind::call, "", std::move(node), true);
     } else {
       return node;
     }
@@ -142,9 +143,9 @@ Node Parser::postfix() {
 
 Node Parser::subscript(Node object) {
   const auto bound = [&] { return next_is(":") || next_is("]") ? literal(nullptr) : expression(); };
-  Node node = make(Kind::index, "", std::move(object), next_is(":") ? bound() : expression());
+  Node node = make(Node::Kind::index, "", std::move(object), next_is(":") ? bound() : expression());
   if (accept(":")) {
-    node.kind = Kind::slice;
+    node.kind = Node::Kind::slice;
     adopt(node, bound());
     adopt(node, accept(":") ? bound() : literal(nullptr));
   }
@@ -152,7 +153,7 @@ Node Parser::subscript(Node object) {
   return node;
 }
 
-Node Parser::with_arguments(Kind kind, std::string text, Node first, bool parenthesized) {
+Node Parser::with_arguments(Node::Kind kind, std::string text, Node first, bool parenthesized) {
   Node node = make(kind, "", std::move(first));
   node.text = std::move(text);
   while (parenthesized && !accept(")")) {
@@ -172,18 +173,18 @@ Node Parser::primary() {
   if (peek().kind == Token::Kind::literal) return literal(tokens_[position_++].value);
   if (accept("true") || accept("True")) return literal(true);
   if (accept("false") || accept("False")) return literal(false);
-  if (accept("none") || accept("None")) return literal(nullptr);
-  if (peek().kind == Token::Kind::name) return make(Kind::name, expect_name());
+  if (accept("none") || accept("None") || accept("null")) return literal(nullptr);
+  if (peek().kind == Token::Kind::name) return make(Node::Kind::name, expect_name());
   const size_t bracket = peek().kind == Token::Kind::symbol ? std::string_view("([{").find(peek().text) : 3;
   if (bracket > 2) unexpected("a value");
   ++position_;
   const std::string closer(1, ")]}"[bracket]);
-  Node node = make(closer == "}" ? Kind::dict : Kind::list, "");
+  Node node = make(closer == "}" ? Node::Kind::dict : Node::Kind::list, "");
   while (!accept(closer)) {
     Node item = expression();
     if (closer == ")" && node.children.empty() && accept(")")) return item;  // with a comma, it is a list
     adopt(node, std::move(item));
-    if (node.kind == Kind::dict) {
+    if (node.kind == Node::Kind::dict) {
       expect(":");
       adopt(node, expression());
     }

@@ -11,8 +11,6 @@
 namespace kernelry::jinja {
 namespace {
 
-using Kind = Statement::Kind;
-
 // Loop turns and macro calls in one rendering. The largest built-in shader takes a few thousand.
 constexpr int64_t kMaxSteps = 1'000'000;
 
@@ -39,7 +37,7 @@ class Renderer {
   // What a macro gives has the origin of the tag that prints it.
   void write(const Template& file, const Statement& statement, const std::string& text, std::string& out) {
     if (annotate_ && &out == &result_ && !text.empty())
-      origins_.push_back({out.size(), file.name, statement.line, statement.kind == Kind::text});
+      origins_.push_back({out.size(), file.name, statement.line, statement.kind == Statement::Kind::text});
     out += text;
   }
 
@@ -67,14 +65,16 @@ class Renderer {
 
   void execute(const Template& file, const Statement& statement, Scope& scope, std::string& out) {
     switch (statement.kind) {
-      case Kind::text: write(file, statement, statement.names[0], out); break;
-      case Kind::print: write(file, statement, to_text(evaluate(statement.expressions[0], scope)), out); break;
-      case Kind::branch: branch(file, statement, scope, out); break;
-      case Kind::loop: loop(file, statement, scope, out); break;
-      case Kind::set: set(file, statement, scope); break;
-      case Kind::macro: define(file, statement, scope); break;
-      case Kind::include: run_file(load(statement, scope), scope, out); break;
-      case Kind::import: import(statement, scope); break;
+      case Statement::Kind::text: write(file, statement, statement.names[0], out); break;
+      case Statement::Kind::print:
+        write(file, statement, to_text(evaluate(statement.expressions[0], scope)), out);
+        break;
+      case Statement::Kind::branch: branch(file, statement, scope, out); break;
+      case Statement::Kind::loop: loop(file, statement, scope, out); break;
+      case Statement::Kind::set: set(file, statement, scope); break;
+      case Statement::Kind::macro: define(file, statement, scope); break;
+      case Statement::Kind::include: run_file(load(statement, scope), scope, out); break;
+      case Statement::Kind::import: import(statement, scope); break;
     }
   }
 
@@ -108,8 +108,13 @@ class Renderer {
     for (size_t i = 0; i < items.size(); ++i) {
       Scope turn = turn_scope(statement, scope, items[i]);
       const size_t count = items.size();
-      turn.set("loop",
-               Dict{{"index0", i}, {"index", i + 1}, {"first", i == 0}, {"last", i + 1 == count}, {"length", count}});
+      turn.set("loop", Dict{{"index0", i},
+                            {"index", i + 1},
+                            {"first", i == 0},
+                            {"last", i + 1 == count},
+                            {"length", count},
+                            {"revindex", count - i},
+                            {"revindex0", count - i - 1}});
       run(file, statement.bodies[0], turn, out);
     }
     --inner_scopes_;

@@ -15,7 +15,10 @@ class Scope {
  public:
   // The parent must outlive this scope.
   explicit Scope(const Scope* parent = nullptr, Dict names = {})
-      : parent_(parent), names_(std::move(names)), lenient_(parent != nullptr && parent->lenient_) {}
+      : parent_(parent),
+        names_(std::move(names)),
+        lenient_(parent != nullptr && parent->lenient_),
+        one_kind_of_number_(parent != nullptr && parent->one_kind_of_number_) {}
 
   void set(std::string_view name, Value value) { assign(names_, name, std::move(value)); }
   const Dict& names() const { return names_; }
@@ -25,14 +28,25 @@ class Scope {
     return value.is_defined() || parent_ == nullptr ? value : parent_->find(name);
   }
 
+  // A constant called `rows` does not hide the function.
+  const Value& find_function(std::string_view name) const {
+    const Value& value = lookup(names_, name);
+    return value.object() != nullptr || parent_ == nullptr ? value : parent_->find_function(name);
+  }
+
   // An unknown name is an error in a manifest. In a template, whose scopes are lenient, it is false.
   bool lenient() const { return lenient_; }
   void make_lenient() { lenient_ = true; }
+
+  // As in JavaScript, for which spec 1.0 was made: a whole real is an integer, and prints as one.
+  bool one_kind_of_number() const { return one_kind_of_number_; }
+  void use_one_kind_of_number() { one_kind_of_number_ = true; }
 
  private:
   const Scope* parent_;
   Dict names_;
   bool lenient_;
+  bool one_kind_of_number_;
 };
 
 struct Arguments {

@@ -6,7 +6,6 @@
 namespace kernelry::jinja {
 namespace {
 
-using Kind = Statement::Kind;
 constexpr std::string_view kWhitespace = " \t\r\n";
 constexpr size_t kNowhere = std::string_view::npos;
 
@@ -54,7 +53,7 @@ class TemplateParser {
       if (indent == 0 || source[indent - 1] == '\n') text = text.substr(0, std::max(indent, position_) - position_);
     }
     count_lines();
-    if (!text.empty()) statements.push_back({Kind::text, line_, {std::string(text)}, {}, {}});
+    if (!text.empty()) statements.push_back({Statement::Kind::text, line_, {std::string(text)}, {}, {}});
     position_ = tag == kNowhere ? source.size() : tag + (strips ? 3 : 2);
     count_lines();
     return opener;
@@ -139,17 +138,17 @@ class TemplateParser {
   Statement statement(const std::string& word) {
     struct Rule {
       std::string_view word;
-      Kind kind;
+      Statement::Kind kind;
       void (TemplateParser::*parse)(Statement&);
     };
     static constexpr std::array<Rule, 7> kRules{{
-        {"", Kind::print, &TemplateParser::operand},
-        {"if", Kind::branch, &TemplateParser::branch},
-        {"for", Kind::loop, &TemplateParser::loop},
-        {"set", Kind::set, &TemplateParser::set},
-        {"macro", Kind::macro, &TemplateParser::macro},
-        {"include", Kind::include, &TemplateParser::operand},
-        {"from", Kind::import, &TemplateParser::import},
+        {"", Statement::Kind::print, &TemplateParser::operand},
+        {"if", Statement::Kind::branch, &TemplateParser::branch},
+        {"for", Statement::Kind::loop, &TemplateParser::loop},
+        {"set", Statement::Kind::set, &TemplateParser::set},
+        {"macro", Statement::Kind::macro, &TemplateParser::macro},
+        {"include", Statement::Kind::include, &TemplateParser::operand},
+        {"from", Statement::Kind::import, &TemplateParser::import},
     }};
     const Rule* const end = kRules.data() + kRules.size();
     const Rule* rule = std::ranges::find(kRules.data(), end, word, &Rule::word);

@@ -1,9 +1,11 @@
 #include "package/bind.h"
 
 #include "core/json.h"
+#include "core/strided.h"
 #include "core/text.h"
 #include "jinja/evaluate.h"
 #include "jinja/operators.h"
+#include "package/bind_launch.h"
 #include "package/blame.h"
 #include "package/contract.h"
 #include "package/functions.h"
@@ -34,15 +36,17 @@ class Binder {
 
   Request bind(const Value& device) && {
     const Value& manifest = package_->manifest;
+    if (manifest["sessionOnly"].truthy()) fail("it runs only as a node of a model");
     const Dict attrs = bind_attributes(*package_, call_->attrs);
     take_values_from_attributes();
     std::vector<std::optional<DType>> given;
     for (const auto& input : request_.inputs) given.push_back(input ? input->layout.dtype : std::optional<DType>());
-    const Dict types = bind_types(*package_, given, attrs);
+    const Dict types = bind_types(*package_, given, attrs, call_->opset, call_->declared);
     scope().set("logicalDtypes", types);
     scope().set("attrs", attrs);
     scope().set("args", bind_scalars(*package_, call_->scalars));
     scope().set("formula", manifest["formula"]);
+    scope().set("isRandom", manifest["random"].truthy());
     scope().set("device", device);
     scope().set("opset", call_->opset > 0 ? call_->opset : kNewestOpset);
     scope().set("hasOpset", call_->opset > 0);
@@ -129,6 +133,7 @@ class Binder {
   }
 
   bool wanted(const Port& port, size_t index) const {
+    if (package_->counts && index + 1 == package_->outputs.size()) return true;
     return !port.optional || (index < call_->wanted.size() && call_->wanted[index]);
   }
 
@@ -149,8 +154,13 @@ class Binder {
       const jinja::Scope own(&scope(), {{"index", i}});
       const Value shape = wanted(port, i) ? evaluate_json(port.spec["shape"], own) : List{0};
       Layout layout = in_context(port.key, [&] { return Layout(dtype, shape.as_shape()); });
-      if (call_->any_order && strides.is(Value::Kind::list)) layout = Layout(dtype, layout.shape, strides.as_shape());
+      if (call_->any_order && strides.is(Value::Kind::list) && !port.updates &&
+          strides.as_list().size() == layout.shape.rank())
+        layout = Layout(dtype, layout.shape, strides.as_shape());
       request_.outputs.push_back(layout);
+      if (package_->counts && i + 1 < total) request_.counted.emplace_back();
+      if (wanted(port, i) && port.spec["counted"].is_defined())
+        request_.counted[i] = normal_axis(evaluate_json(port.spec["counted"], own).as_int(), layout.shape, port.key);
       outputs.push_back(tensor_value(port, i, {layout}));
     }
     scope().set("outputs", outputs);
@@ -160,6 +170,18 @@ class Binder {
   const Call* call_;
   Request request_;
 };
+
+void check_declared(const Request& request, const List& declared) {
+  for (size_t i = 0; i < std::min(declared.size(), request.outputs.size()); ++i) {
+    const Layout& output = request.outputs[i];
+    const Value actual = Dict{{"shape", output.shape}, {"dtype", name_of(output.dtype)}};
+    for (const auto& [field, said] : declared[i].members()) {
+      if (!said.is_defined() || said == actual[field]) continue;
+      refuse("the output {} is {} {}, but outputs says {}", port_at(request.package->outputs, i, "outputs").key,
+             name_of(output.dtype), to_string(output.shape), jinja::to_text(said));
+    }
+  }
+}
 
 }  // namespace
 
@@ -184,7 +206,21 @@ Dict derive_into(jinja::Scope& scope, const Value& definitions) {
 }
 
 Request bind(const Package& package, const Call& call, const Value& device) {
-  return blaming_manifest(*package.files, Blame::expression, [&] { return Binder(package, call).bind(device); });
+  Request request = blaming_manifest(*package.files, Blame::expression, [&] {
+    return package.launch ? bind_launch(package, call, device) : Binder(package, call).bind(device);
+  });
+  check_declared(request, call.declared);
+  return request;
+}
+
+std::optional<size_t> updated_input(const Request& request, size_t output) {
+  const std::vector<Port>& ports = request.package->outputs;
+  const std::optional<size_t> port = output < ports.size() ? ports[output].updates : std::nullopt;
+  if (!port || !request.wanted[output]) return std::nullopt;
+  const std::optional<Operand>& input = request.inputs[*port];
+  const Layout& layout = request.outputs[output];
+  const bool alike = input && input->layout.shape == layout.shape && input->layout.dtype == layout.dtype;
+  return alike ? port : std::nullopt;
 }
 
 std::vector<Alias> aliases_of(const Request& request) {

@@ -28,7 +28,11 @@ struct Call {
   int64_t opset = 0;              // 0 is the newest
   std::vector<bool> wanted = {};  // for the outputs; optional ones are left out unless they are here
   bool any_order = false;         // whether outputs may lie in memory with their axes in another order
+  List declared = {};             // for the first outputs, the "shape" and the "dtype" that the caller may have given
 };
+
+// For each output but the last, the axis whose size depends on the data. Empty unless the package counts.
+using CountedAxes = std::vector<std::optional<size_t>>;
 
 struct Request {
   const Package* package = nullptr;
@@ -37,10 +41,14 @@ struct Request {
   jinja::Scope scope;           // what the manifest's expressions see, with what it derives
   Dict derived;
   std::vector<bool> wanted;
+  CountedAxes counted = {};
 };
 
 // `device` is the device's info().
 Request bind(const Package& package, const Call& call, const Value& device);
+
+// The input whose elements that output starts with: the one that its port `updates`, if the two have one shape.
+std::optional<size_t> updated_input(const Request& request, size_t output);
 
 // Where an output lies in the memory of the first input.
 struct Alias {

@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kNowhere = std::string_view::npos;
 
 // A member or an item. Those inside it follow it.
-struct Entry {
+struct Member {
   size_t depth = 0;
   int line = 0;
   std::string name = {};  // a member's key; or of an item, its id or role
@@ -27,8 +27,8 @@ std::string read_string(std::string_view json, size_t& at) {
 }
 
 // The first entry is the document. It takes any text, valid or not.
-std::vector<Entry> outline_of(std::string_view json) {
-  std::vector<Entry> entries;
+std::vector<Member> outline_of(std::string_view json) {
+  std::vector<Member> entries;
   std::vector<size_t> open;
   bool after_key = false;
   int line = 1;
@@ -39,7 +39,7 @@ std::vector<Entry> outline_of(std::string_view json) {
     if ((letter == '}' || letter == ']') && !open.empty()) open.pop_back();
     if (letter != '"' && letter != '{' && letter != '[') continue;
     if (!after_key) entries.push_back({open.size(), line});
-    Entry& entry = entries.back();
+    Member& entry = entries.back();
     if (letter != '"') open.push_back(entries.size() - 1);
     const std::string text = letter == '"' ? read_string(json, at) : "";
     const size_t next = json.find_first_not_of(" \t\r\n", at + 1);
@@ -53,7 +53,7 @@ std::vector<Entry> outline_of(std::string_view json) {
 
 // The outermost entry that fits inside the first one, with those inside it. Empty if there is none.
 template <class Fits>
-std::span<const Entry> inside(std::span<const Entry> outer, const Fits& fits) {
+std::span<const Member> inside(std::span<const Member> outer, const Fits& fits) {
   size_t best = 0;
   for (size_t i = 1; i < outer.size(); ++i) {
     if (fits(outer[i]) && (best == 0 || outer[i].depth < outer[best].depth)) best = i;
@@ -76,9 +76,9 @@ std::vector<std::string_view> quoted_in(std::string_view message, char quote) {
 }
 
 // Follows the places that start the message, as in "variants: tiled: passes: ", and removes them.
-std::span<const Entry> follow_places(std::span<const Entry> entries, std::string_view& message) {
+std::span<const Member> follow_places(std::span<const Member> entries, std::string_view& message) {
   for (size_t colon = message.find(": "); colon != kNowhere; colon = message.find(": ")) {
-    const auto next = inside(entries, [&](const Entry& entry) { return entry.name == message.substr(0, colon); });
+    const auto next = inside(entries, [&](const Member& entry) { return entry.name == message.substr(0, colon); });
     if (next.empty()) break;
     entries = next;
     message.remove_prefix(colon + 2);
@@ -87,22 +87,22 @@ std::span<const Entry> follow_places(std::span<const Entry> entries, std::string
 }
 
 // 0 if it is not known.
-int line_of(std::span<const Entry> document, Blame blame, std::string_view message) {
+int line_of(std::span<const Member> document, Blame blame, std::string_view message) {
   constexpr size_t kQuotedLength = 200;  // longer expressions are cut
-  const std::span<const Entry> place = follow_places(document, message);
+  const std::span<const Member> place = follow_places(document, message);
   std::vector<std::string_view> expressions = quoted_in(message, '`');
   std::ranges::reverse(expressions);  // the innermost first
   for (const std::string_view code : expressions) {
-    const auto is_code = [&](const Entry& entry) {
+    const auto is_code = [&](const Member& entry) {
       return !code.empty() && entry.text.substr(0, kQuotedLength) == code;
     };
-    for (const std::span<const Entry> within : {place, document}) {
+    for (const std::span<const Member> within : {place, document}) {
       if (const auto found = inside(within, is_code); !found.empty()) return found[0].line;
     }
   }
   if (blame == Blame::expression) return 0;
   for (const std::string_view word : quoted_in(message, '\'')) {
-    const auto is_word = [&](const Entry& entry) {
+    const auto is_word = [&](const Member& entry) {
       return !word.empty() && (entry.name == word || entry.text == word);
     };
     if (const auto found = inside(place, is_word); !found.empty()) return found[0].line;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/text.h"
+#include "jinja/budget.h"
 #include "package/files.h"
 
 namespace kernelry {
@@ -26,10 +27,12 @@ auto blaming(const PackageFiles& files, const std::string& name, Blame blame, co
   }
 }
 
-// For the steps of a call. Built-in packages have no file that a user could mend.
+// For the steps of a call, whose work it also bounds. Built-in packages have no file that a user could mend.
 template <class Work>
 auto blaming_manifest(const PackageFiles& files, Blame blame, const Work& work) {
-  return files.embedded() ? work() : blaming(files, "manifest.json", blame, work);
+  if (files.embedded()) return work();
+  const jinja::Budget budget;
+  return blaming(files, "manifest.json", blame, work);
 }
 
 }  // namespace kernelry

@@ -1,5 +1,6 @@
 #include "package/card.h"
 
+#include "core/json.h"
 #include "core/text.h"
 #include "jinja/operators.h"
 #include "package/bind.h"
@@ -47,6 +48,8 @@ std::string needs_of(const Variant& variant) {
   for (const Value& feature : variant.spec["requires"]["features"].items()) needs.push_back(to_text(feature));
   for (const auto& [limit, least] : variant.spec["requires"]["limits"].members())
     needs.push_back(formatted("{} ≥ {}", limit, to_text(least)));
+  for (const auto& [name, need] : without(variant.spec["requires"].members(), {"features", "limits"}))
+    needs.push_back(formatted("{} {}", name, to_json(need)));
   return join(needs);
 }
 
@@ -69,7 +72,7 @@ std::string types_of(const Package& package) {
 std::string variants_on(const Package& package, std::string_view backend) {
   Row ids;
   for (const Variant& variant : package.variants) {
-    if (variant.backend == backend) ids.push_back(variant.id);
+    if (variant.runs_on(backend)) ids.push_back(variant.id);
   }
   return join(ids);
 }
@@ -85,11 +88,10 @@ std::string reference_of(std::span<const std::shared_ptr<const Package>> package
   return formatted(
       "# Operator reference\n\n"
       "`kernelry show` prints this page from the manifests, and `kernelry show OPERATOR` an operator's card.\n\n"
-      "`floats` are float32, float16, bfloat16 and, on the CPU only, float64. `signed` and `unsigned` are the "
-      "integers\n"
-      "of 8 to 64 bits, `numbers` are all three, and `all` adds bool. An operator of ai.onnx covers the opsets from "
-      "the\n"
-      "given one to {}; a model needs at least opset 7.\n{}",
+      "`floats` are float32, float16, bfloat16 and, on the CPU only, float64. `signed` and `unsigned` are the\n"
+      "integers of 8 to 64 bits, `numbers` are all three, and `all` adds bool. For the CPU only, `tiny` are the\n"
+      "four `float8s`, float8e8m0, and the `subbytes` of 6, 4 and 2 bits. An operator of ai.onnx covers the opsets\n"
+      "from the given one to {}.\n{}",
       kNewestOpset, table("Operators", {"Operator", "From opset", "Types", "On the CPU", "On WebGPU"}, rows));
 }
 
@@ -102,6 +104,10 @@ std::string card_of(const Package& package) {
   std::vector<Row> attributes;
   for (const auto& [name, fallback] : manifest["attributes"].members()) {
     attributes.push_back({name, to_json(fallback), to_text(manifest["attributeDescriptions"][name])});
+  }
+  for (const auto& [name, seen] : manifest["attributeNames"].members()) {
+    if (seen == name && !manifest["attributes"][name].is_defined())
+      attributes.push_back({name, "", to_text(manifest["attributeDescriptions"][name])});
   }
   std::vector<Row> variants;
   for (const Variant& variant : package.variants) {

@@ -14,7 +14,9 @@ Dict bind_attributes(const Package& package, const Dict& given);
 Dict bind_scalars(const Package& package, const Dict& given);
 
 // Each type variable's type. `inputs` has an entry for each input that is given or left out; `attrs` are bound.
-Dict bind_types(const Package& package, std::span<const std::optional<DType>> inputs, const Dict& attrs);
+// `opset` and `declared` are as in a Call.
+Dict bind_types(const Package& package, std::span<const std::optional<DType>> inputs, const Dict& attrs,
+                int64_t opset = 0, const List& declared = {});
 
 DType dtype_of_port(const Port& port, const Dict& types);
 

@@ -29,7 +29,8 @@ void check_file_name(const std::string& name) {
 
 std::optional<std::string> PackageFiles::find(const std::string& name) const {
   check_file_name(name);
-  if (origin_ == Origin::published) return texts_.contains(name) ? std::optional(texts_.at(name)) : std::nullopt;
+  if (texts_.contains(name)) return texts_.at(name);
+  if (origin_ == Origin::published) return std::nullopt;
   const std::string path = path_of(name);
   std::error_code ignored;
   if (origin_ == Origin::folder && std::filesystem::exists(path, ignored)) return read_file(path, kMaxPackageFileBytes);
@@ -41,6 +42,16 @@ std::string PackageFiles::read(const std::string& name) const {
   std::optional<std::string> text = find(name);
   if (!text) fail("the package has no file '{}'", name);
   return std::move(*text);
+}
+
+std::vector<std::string> PackageFiles::own_names(std::string_view ending) const {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : texts_) names.push_back(name);
+  if (origin_ == Origin::folder) {
+    for (const auto& entry : std::filesystem::directory_iterator(folder_)) names.push_back(entry.path().filename());
+  }
+  std::erase_if(names, [&](const std::string& name) { return !name.ends_with(ending) || name.starts_with('.'); });
+  return names;
 }
 
 Value PackageFiles::read_json(const std::string& name) const {

@@ -25,10 +25,10 @@ void check_file_name(const std::string& name);
 
 class PackageFiles {
  public:
-  enum class Origin : uint8_t { embedded, folder, published, none };
+  enum class Origin : uint8_t { embedded, folder, published, memory };
   using Texts = std::map<std::string, std::string>;
 
-  // A published package is its `texts`, whose digests have been checked, and nothing else.
+  // A published package is its `texts` and nothing else. One in memory may also use the built-in files.
   PackageFiles(Origin origin, std::string folder, Texts texts = {})
       : origin_(origin), folder_(std::move(folder)), texts_(std::move(texts)) {}
 
@@ -38,6 +38,9 @@ class PackageFiles {
   // The package's own file of that name, else the built-in one at that path, such as "map/map.wgsl.jinja".
   std::optional<std::string> find(const std::string& name) const;
   std::string read(const std::string& name) const;
+
+  // Those of its own that end so; of a folder, those that lie directly in it.
+  std::vector<std::string> own_names(std::string_view ending) const;
 
   // A JSON file, merged over those that its "extends" names, whose variants are joined.
   Value read_json(const std::string& name) const;

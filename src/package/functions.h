@@ -13,6 +13,9 @@ struct ManifestFunction {
 // The format's own, above the language's built-ins. They depend on their arguments alone.
 const jinja::Scope& format_scope();
 
+// The part of those that works on shapes.
+Dict shape_functions();
+
 // All of them.
 const jinja::Scope& function_scope();
 

@@ -5,14 +5,14 @@
 
 #include "core/json.h"
 #include "core/text.h"
-#include "kernelry/dtype.h"
+#include "package/blame.h"
+#include "package/launch.h"
+#include "package/published.h"
+#include "package/stored_types.h"
+#include "package/variants.h"
 
 namespace kernelry {
 namespace {
-
-std::string text_field(const Value& object, std::string_view name, const Value& fallback = {}) {
-  return in_context(name, [&] { return merged(fallback, object[name]).as_string(); });
-}
 
 Port::Use use_named(const std::string& name) {
   if (name == "data") return Port::Use::data;
@@ -33,18 +33,37 @@ std::optional<size_t> find_variadic(const Port& port, const std::string& name) {
   return parsed.ec == std::errc() && parsed.ptr == end ? std::optional<size_t>(index) : std::nullopt;
 }
 
-std::vector<Port> read_ports(const Value& list) {
+void read_storage(Port& port) {
+  const Value narrowing = merged("checked", port.spec["narrowing"]);
+  if (narrowing != "checked" && narrowing != "saturating")
+    fail("narrowing is '{}', but must be checked or saturating", narrowing.as_string());
+  const std::string storage = text_field(port.spec, "storage", port.dtype);
+  if (storage != port.dtype) port.storage = dtype_or_scalar_named(storage);
+}
+
+// `inputs` are those that an output may update.
+std::vector<Port> read_ports(const Value& list, const std::vector<Port>& inputs, bool launch) {
   std::vector<Port> ports;
   for (const Value& spec : list.items()) {
-    check_fields(spec, {"role", "key", "dtype", "description", "optional", "rank", "shape", "use", "dense",
-                        "anyAddress", "variadic", "count"});
+    check_fields(launch ? without(spec, {"storage", "narrowing"}) : spec,
+                 {"role", "key", "dtype", "description", "optional", "rank", "shape", "use", "dense", "anyAddress",
+                  "variadic", "count", "updates", "packed", "counted"});
+    if (launch && (spec["use"].is_defined() || spec["variadic"].is_defined()))
+      fail("spec 1.0 has neither 'use' nor 'variadic'");
+    if (launch && spec["packed"].is_defined()) fail("spec 1.0 has no 'packed'");
     const std::string role = text_field(spec, "role");
-    const Port port{role,
-                    text_field(spec, "key", role),
-                    text_field(spec, "dtype"),
-                    spec["optional"].truthy(),
-                    spec,
-                    use_named(text_field(spec, "use", "data"))};
+    Port port{role,
+              text_field(spec, "key", role),
+              text_field(spec, "dtype"),
+              spec["optional"].truthy(),
+              spec,
+              use_named(text_field(spec, "use", "data"))};
+    in_context(role, [&] { read_storage(port); });
+    if (spec["updates"].is_defined()) {
+      port.updates = find_port(inputs, text_field(spec, "updates"), "");
+      if (!port.updates) fail("{}: there is no input '{}' to update", role, text_field(spec, "updates"));
+      if (inputs[*port.updates].spec["packed"].truthy()) fail("{}: a packed input cannot be updated", role);
+    }
     if (!ports.empty() && ports.back().spec["variadic"].is_defined()) fail("only the last port can be variadic");
     if (std::ranges::count(ports, role, &Port::role) + std::ranges::count(ports, port.key, &Port::key) > 0) {
       fail("two ports are called {}", role);
@@ -54,54 +73,22 @@ std::vector<Port> read_ports(const Value& list) {
   return ports;
 }
 
-void check_passes(const Value& passes) {
-  for (const Value& pass : passes.as_list()) {
-    check_fields(pass, {"id", "forEach", "when", "passes", "shader", "constants", "operands", "uniforms", "dispatch"});
-    if (pass["passes"].is_defined()) {
-      check_passes(pass["passes"]);
-    } else {
-      text_field(pass, "shader");
-      in_context("dispatch",
-                 [&] { check_fields(pass["dispatch"].as_dict(), {"workgroups", "threads", "workgroupSize"}); });
-    }
-  }
-}
-
-Variant read_variant(const Value& own, const Value& manifest) {
-  const Value& base = own["extends"].is_defined() ? manifest["variantBases"][text_field(own, "extends")] : own;
-  if (!base.is_defined()) fail("variantBases has no '{}'", own["extends"].as_string());
-  const Value spec = merged(base, own);
-  check_fields(spec, {"id", "extends", "description", "backend", "priority", "requires", "when", "demoteWhen",
-                      "tunables", "derive", "constants", "kernel", "strided", "intermediates", "passes"});
-  check_fields(spec["requires"], {"features", "limits"});
-  const Variant variant{text_field(spec, "id"), text_field(spec, "backend", "webgpu"), spec};
-  if (variant.backend == "cpu") {
-    text_field(spec, "kernel");
-  } else if (variant.backend == "webgpu") {
-    in_context("passes", [&] { check_passes(spec["passes"]); });
-  } else {
-    fail("the backend is '{}', but must be 'cpu' or 'webgpu'", variant.backend);
-  }
-  return variant;
-}
-
-std::vector<Variant> read_variants(const Value& manifest) {
-  std::vector<Variant> variants;
-  for (const Value& spec : manifest["variants"].as_list()) {
-    const std::string id = text_field(spec, "id");
-    if (std::ranges::count(variants, id, &Variant::id) > 0) fail("two have the id '{}'", id);
-    variants.push_back(in_context(id, [&] { return read_variant(spec, manifest); }));
-  }
-  if (variants.empty()) fail("there are none");
-  std::ranges::stable_sort(variants, std::greater(),
-                           [](const Variant& v) { return merged(0, v.spec["priority"]).as_int(); });
-  return variants;
+// Kernels write the sizes of counted outputs into one more, which the manifest does not list.
+void add_count_port(Package& package) {
+  std::vector<Port>& ports = package.outputs;
+  package.counts = std::ranges::any_of(ports, [](const Port& port) { return port.spec["counted"].is_defined(); });
+  if (!package.counts) return;
+  if (package.launch || ports.back().spec["variadic"].is_defined() || find_port(ports, "count", ""))
+    fail("beside a counted output none can be variadic or be called count");
+  const Dict spec{{"shape", List{ports.size()}}, {"description", "The size of each output that depends on the data."}};
+  ports.push_back({"count", "count", "uint32", true, spec});
 }
 
 void check_scalar(const Value& spec) {
-  check_fields(spec, {"kind", "description", "required"});
+  check_fields(spec, {"kind", "semantic", "role", "description", "required", "oneOf"});
   const std::string kind = text_field(spec, "kind");
-  if (kind != "u32" && kind != "i32" && kind != "f32") fail("the kind is '{}', but must be u32, i32 or f32", kind);
+  if (kind != "u32" && kind != "i32" && kind != "f32" && kind != "bool" && kind != "string")
+    fail("the kind is '{}', but must be tensor, u32, i32, f32, bool or string", kind);
 }
 
 void check_contract(const Package& package) {
@@ -112,17 +99,19 @@ void check_contract(const Package& package) {
     }
   }
   for (const Port& port : package.outputs) {
-    if (!port.spec["shape"].is_defined()) fail("outputs: {0}: the output {0} has no shape", port.role);
+    if (port.spec["packed"].truthy()) fail("outputs: {}: only an input can be packed", port.role);
+    if (!package.launch && !port.spec["shape"].is_defined())
+      fail("outputs: {0}: the output {0} has no shape", port.role);
   }
   for (const auto& scalar : package.manifest["args"].members())
     in_context("args: " + scalar.first, [&] { check_scalar(scalar.second); });
-  check_fields(package.manifest["attributeConstraints"], {"values", "required"});
+  check_fields(package.manifest["attributeConstraints"], {"values", "required", "comparison"});
   for (const Value& check : package.manifest["checks"].items()) check_fields(check, {"that", "message"});
 }
 
-}  // namespace
-
-std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_ptr<const PackageFiles> files) {
+std::shared_ptr<Package> make_package(const Value& written, const Value& metadata) {
+  const bool launch = metadata["webgpu"]["manifestSpec"] == kLaunchSpec || is_launch_manifest(written);
+  const Value manifest = launch ? from_launch(written) : written;
   check_fields(manifest, {"extends",
                           "domain",
                           "name",
@@ -130,6 +119,7 @@ std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_p
                           "sinceVersion",
                           "description",
                           "license",
+                          "conformance",
                           "inputs",
                           "outputs",
                           "typeConstraints",
@@ -138,11 +128,15 @@ std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_p
                           "views",
                           "fault",
                           "grows",
+                          "random",
+                          "sessionOnly",
                           "args",
                           "attributes",
+                          "attributeNames",
                           "attributeDescriptions",
                           "attributeConstraints",
                           "tunables",
+                          "tunableValues",
                           "tunableDescriptions",
                           "checks",
                           "derive",
@@ -152,13 +146,25 @@ std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_p
                           "variants"});
   auto package = std::make_shared<Package>();
   package->name = text_field(manifest, "domain", "ai.onnx") + "." + text_field(manifest, "name");
-  package->version = in_context("version", [&] { return merged(1, manifest["version"]).as_int(); });
+  package->version =
+      in_context("version", [&] { return merged(merged(1, metadata["version"]), manifest["version"]).as_int(); });
+  package->launch = launch;
+  package->written = written;
   package->manifest = manifest;
-  package->inputs = in_context("inputs", [&] { return read_ports(manifest["inputs"]); });
-  package->outputs = in_context("outputs", [&] { return read_ports(manifest["outputs"]); });
+  package->inputs = in_context("inputs", [&] { return read_ports(manifest["inputs"], {}, launch); });
+  package->outputs = in_context("outputs", [&] { return read_ports(manifest["outputs"], package->inputs, launch); });
+  in_context("outputs", [&] { add_count_port(*package); });
   package->variants = in_context("variants", [&] { return read_variants(manifest); });
-  package->files = std::move(files);
   check_contract(*package);
+  return package;
+}
+
+}  // namespace
+
+std::shared_ptr<const Package> read_package(const std::shared_ptr<const PackageFiles>& files, const Value& metadata) {
+  const Value manifest = files->read_json("manifest.json");
+  const auto package = blaming(*files, "manifest.json", Blame::file, [&] { return make_package(manifest, metadata); });
+  package->files = files;
   return package;
 }
 
@@ -206,11 +212,15 @@ size_t output_index(const Package& package, std::string_view name) {
 std::vector<std::string> allowed_types(const Package& package, const Port& port) {
   const Value& constraint = package.manifest["typeConstraints"][port.dtype];
   if (!constraint.is_defined()) return {port.dtype};
-  static const Dict kSets{{"floats", List{"float32", "float16", "bfloat16", "float64"}},
-                          {"signed", List{"int64", "int32", "int16", "int8"}},
-                          {"unsigned", List{"uint64", "uint32", "uint16", "uint8"}},
-                          {"numbers", List{"floats", "signed", "unsigned"}},
-                          {"all", List{"numbers", "bool"}}};
+  static const Dict kSets{
+      {"floats", List{"float32", "float16", "bfloat16", "float64"}},
+      {"signed", List{"int64", "int32", "int16", "int8"}},
+      {"unsigned", List{"uint64", "uint32", "uint16", "uint8"}},
+      {"numbers", List{"floats", "signed", "unsigned"}},
+      {"all", List{"numbers", "bool"}},
+      {"float8s", List{"float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"}},
+      {"subbytes", List{"float6e2m3", "float6e3m2", "float4e2m1", "int4", "uint4", "int2", "uint2"}},
+      {"tiny", List{"float8s", "float8e8m0", "subbytes"}}};
   std::vector<std::string> names;
   const std::function<void(const Value&)> add = [&](const Value& types) {
     if (types.is(Value::Kind::list)) return void(std::ranges::for_each(types.as_list(), add));

@@ -1,6 +1,7 @@
 // A kernel package: its manifest, checked and indexed, and its files.
 #pragma once
 
+#include "kernelry/dtype.h"
 #include "package/files.h"
 
 namespace kernelry {
@@ -15,26 +16,44 @@ struct Port {
   // What an operator needs of an input: its data on the device, its values when it is bound, or only its shape.
   enum class Use : uint8_t { data, values, shape };
   Use use = Use::data;
+
+  std::optional<DType> storage = {};   // that the shaders want, where it is not the usual one
+  std::optional<size_t> updates = {};  // of an output: the input whose elements it starts with
 };
 
 struct Variant {
   std::string id;
   std::string backend;
   Value spec;
+
+  bool composed() const { return backend == "any"; }
+  bool runs_on(std::string_view kind) const { return backend == kind || composed(); }
+  // Whether all its tensors must be dense. On the CPU the kernel says so, for each input.
+  bool wants_dense() const { return backend == "webgpu" && !spec["strided"].truthy(); }
 };
 
 struct Package {
+  bool has_backend(std::string_view kind) const {
+    return std::ranges::any_of(variants, [&](const Variant& variant) { return variant.runs_on(kind); });
+  }
+
   std::string name;  // with its domain
   int64_t version = 1;
+  bool launch = false;  // of spec 1.0, so that `manifest` restates what is `written`
+  bool counts = false;  // whether it has counted outputs, and so a last one for their sizes
+  Value written;
   Value manifest;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Variant> variants;  // by falling priority, ties in file order
   std::shared_ptr<const PackageFiles> files;
+
+  mutable std::string digest = {};  // only for digest_of_package()
 };
 
-// `manifest` has been extended already. Throws for one that is malformed or has an unknown field.
-std::shared_ptr<const Package> make_package(const Value& manifest, std::shared_ptr<const PackageFiles> files);
+// Throws for a manifest that is malformed or has an unknown field. `metadata` is a published package's.
+std::shared_ptr<const Package> read_package(const std::shared_ptr<const PackageFiles>& files,
+                                            const Value& metadata = {});
 
 // The port at `index`. A variadic last port stands for any number, named by its keys or with a number after its own.
 // `what` is "inputs" or "outputs", for the error when there are too many.

@@ -3,8 +3,6 @@
 #include <filesystem>
 
 #include "core/text.h"
-#include "kernelry/kernel.h"
-#include "package/blame.h"
 #include "package/published.h"
 
 namespace kernelry {
@@ -36,19 +34,17 @@ Registry& registry() {
 
 std::shared_ptr<const Package> load(PackageFiles::Origin origin, const std::string& folder,
                                     PackageFiles::Texts texts = {}) {
-  const auto files = std::make_shared<const PackageFiles>(origin, folder, std::move(texts));
-  const Value manifest = files->read_json("manifest.json");
-  return blaming(*files, "manifest.json", Blame::file, [&] { return make_package(manifest, files); });
+  return read_package(std::make_shared<const PackageFiles>(origin, folder, std::move(texts)));
 }
 
 // A package's sources come before what has been packed from them into the same folder.
-std::shared_ptr<const Package> load_folder(const std::filesystem::path& given) {
+std::shared_ptr<const Package> load_folder(const std::filesystem::path& given, bool verify) {
   std::error_code ignored;
   std::filesystem::path folder = std::filesystem::canonical(given, ignored);
   if (!exists(folder / "manifest.json", ignored) && exists(folder / kPublishedFolder, ignored))
     folder /= kPublishedFolder;
   if (!exists(folder / kMetadata, ignored)) return load(PackageFiles::Origin::folder, folder.string());
-  return load(PackageFiles::Origin::published, folder.string(), read_published(folder.string()));
+  return package_of(folder.string(), read_published(folder.string(), folder_source(folder.string()), verify));
 }
 
 [[noreturn]] void unknown_operator(std::string_view name) {
@@ -73,13 +69,21 @@ std::shared_ptr<const Package> find_registered(std::string_view name) {
   return entry.package;
 }
 
-std::shared_ptr<const Package> find_package(std::string_view name) {
+std::shared_ptr<const Package> find_package(std::string_view name, const LoadOptions& options) {
   // Hugging Face's repositories of the same contracts.
   constexpr std::string_view kHubOwner = "webgpu-kernels/";
-  if (auto package = find_registered(name.substr(name.starts_with(kHubOwner) ? kHubOwner.size() : 0))) return package;
+  auto package = find_registered(name.substr(name.starts_with(kHubOwner) ? kHubOwner.size() : 0));
   std::error_code ignored;
-  if (!std::filesystem::is_directory(name, ignored)) unknown_operator(name);
-  return load_folder(name);
+  if (!package && !std::filesystem::is_directory(name, ignored)) unknown_operator(name);
+  return expected_package(package ? package : load_folder(name, options.verify_hashes), options);
+}
+
+std::shared_ptr<const Package> expected_package(std::shared_ptr<const Package> package, const LoadOptions& options) {
+  if (!options.expected_op_id.empty() && options.expected_op_id != package->name)
+    fail("the package is {}, but {} was expected", package->name, options.expected_op_id);
+  if (options.version != 0 && options.version != package->version)
+    fail("{}: there is no version {}, only version {}", package->name, options.version, package->version);
+  return package;
 }
 
 std::vector<std::string> list_kernels() {
@@ -90,8 +94,7 @@ std::vector<std::string> list_kernels() {
 }
 
 void register_package(std::string_view manifest) {
-  const auto files = std::make_shared<const PackageFiles>(PackageFiles::Origin::none, "");
-  const auto package = in_context("manifest", [&] { return make_package(files->extend(parse_json(manifest)), files); });
+  const auto package = load(PackageFiles::Origin::memory, "", {{"manifest.json", std::string(manifest)}});
   const std::scoped_lock lock(registry().mutex);
   if (!registry().entries.emplace(package->name, Entry{"", package}).second) {
     fail("an operator called {} exists already", package->name);

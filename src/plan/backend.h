@@ -42,6 +42,8 @@ class Backend {
   virtual Tensor allocate(const Layout& dense) = 0;
   // Dense tensors on the host, after one wait for all. Those that are such already are not copied.
   virtual std::vector<Tensor> download(std::span<const Tensor> tensors, Recycler& memory) = 0;
+  // From a dense tensor on the device to another of its shape, there or on the host.
+  virtual void copy(const Tensor& from, const Tensor& to) = 0;
   virtual void synchronize() = 0;
 
   // In a browser it cannot. Downloads, and the faults of calls, then arrive in take_downloads(), which is to be
@@ -67,6 +69,11 @@ class Backend {
 
   // The executable must not outlive the back end.
   virtual std::unique_ptr<Executable> prepare(const Request& request, const Choice& choice) = 0;
+
+  Tuning& tuning() { return tuning_; }
+
+ private:
+  Tuning tuning_;
 };
 
 // The host memory of a tensor argument that is not on a GPU.

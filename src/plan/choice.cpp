@@ -2,17 +2,16 @@
 
 #include "core/json.h"
 #include "core/text.h"
+#include "core/warn.h"
 #include "jinja/evaluate.h"
 #include "jinja/operators.h"
 #include "package/blame.h"
+#include "package/variants.h"
 
 namespace kernelry {
 namespace {
 
-// A predicate, or a list of them.
-List predicates(const Value& code) {
-  return code.is(Value::Kind::list) || !code.is_defined() ? code.items() : List{code};
-}
+constexpr const char* kForced = "another variant was forced";
 
 void check_tunables(const Package& package, const Dict& overrides) {
   Value known = package.manifest["tunables"].members();
@@ -22,22 +21,30 @@ void check_tunables(const Package& package, const Dict& overrides) {
   }
 }
 
+Value tunables_of(const Package& package, const Variant& variant, const Dict& overrides) {
+  return merged(merged(package.manifest["tunables"].members(), variant.spec["tunables"]), overrides);
+}
+
 // A variant with its scope, or with the reason why it is out.
 struct Candidate {
   Choice choice;
   std::string refusal;
   std::string demotion;
+  std::string successor = {};  // it is then out, unless it is forced
 };
 
 Candidate consider(const Request& request, const Variant& variant, const Dict& tunables) {
   Candidate candidate{{&variant, jinja::Scope(&request.scope), request.derived, {}},
                       unmet_requirement(variant, request.scope.find("device")),
                       {}};
-  if (!candidate.refusal.empty()) return candidate;
+  const Package& package = *request.package;
   jinja::Scope& scope = candidate.choice.scope;
-  scope.set("tunables",
-            merged(merged(request.package->manifest["tunables"].members(), variant.spec["tunables"]), tunables));
-  for (const Value& predicate : predicates(variant.spec["when"])) {
+  if (candidate.refusal.empty() && package.launch)
+    candidate.refusal = excess_of_buffers(variant.spec["passes"], scope.find("present"), scope.find("device"));
+  if (!candidate.refusal.empty()) return candidate;
+  // In spec 1.0 its own apply only after the choice.
+  scope.set("tunables", tunables_of(package, package.launch ? Variant() : variant, tunables));
+  for (const Value& predicate : listed(variant.spec["when"])) {
     try {
       const auto holds = [&] { return jinja::evaluate_json(predicate, scope).truthy(); };
       if (!blaming_manifest(*request.package->files, Blame::expression, holds))
@@ -47,7 +54,7 @@ Candidate consider(const Request& request, const Variant& variant, const Dict& t
     }
     if (!candidate.refusal.empty()) return candidate;
   }
-  for (const Value& predicate : predicates(variant.spec["demoteWhen"])) {
+  for (const Value& predicate : listed(variant.spec["demoteWhen"])) {
     if (jinja::evaluate_json(predicate, scope).truthy()) candidate.demotion = "demoted: " + jinja::to_text(predicate);
   }
   return candidate;
@@ -57,8 +64,18 @@ std::vector<Candidate> consider_all(const Request& request, const Dict& tunables
   check_tunables(*request.package, tunables);
   std::vector<Candidate> candidates;
   for (const Variant& variant : request.package->variants) {
-    if (request.scope.find("device")["kind"] != variant.backend) continue;
+    if (!variant.runs_on(request.scope.find("device")["kind"].as_string())) continue;
     candidates.push_back(in_context(variant.id, [&] { return consider(request, variant, tunables); }));
+  }
+  // All at once, so that their order does not matter.
+  std::vector<std::string> preferred;
+  for (const Candidate& one : candidates) {
+    if (one.refusal.empty() && one.demotion.empty()) preferred.push_back(one.choice.variant->id);
+  }
+  for (Candidate& candidate : candidates) {
+    for (const Value& other : listed(candidate.choice.variant->spec["supersededBy"])) {
+      if (std::ranges::count(preferred, other.as_string()) > 0) candidate.successor = other.as_string();
+    }
   }
   return candidates;
 }
@@ -72,6 +89,8 @@ Candidate& pick(std::vector<Candidate>& candidates, std::string_view forced) {
     if (!forced.empty() && ids.back() != forced) continue;
     if (!candidate.refusal.empty()) {
       refusals.push_back(formatted("{} {}", ids.back(), candidate.refusal));
+    } else if (forced.empty() && !candidate.successor.empty()) {
+      refusals.push_back(formatted("{} is superseded by {}", ids.back(), candidate.successor));
     } else if (candidate.demotion.empty()) {
       return candidate;
     } else if (demoted == nullptr) {
@@ -90,33 +109,35 @@ Choice choose(const Request& request, std::string_view forced, const Dict& tunab
   for (const Candidate& other : candidates) {
     if (other.choice.variant == choice.variant) continue;
     std::string reason = other.refusal.empty() ? other.demotion : other.refusal;
-    if (reason.empty()) reason = forced.empty() ? "has a lower priority" : "another variant was forced";
+    if (other.refusal.empty() && !other.successor.empty()) reason = "superseded by " + other.successor;
+    if (reason.empty()) reason = forced.empty() ? "has a lower priority" : kForced;
     choice.passed_over.emplace_back(other.choice.variant->id, reason);
   }
+  choice.scope.set("tunables", tunables_of(*request.package, *choice.variant, tunables));
   const Dict own =
       in_context(choice.variant->id, [&] { return derive_into(choice.scope, choice.variant->spec["derive"]); });
   choice.derived = merged(choice.derived, own).as_dict();
   return choice;
 }
 
-}  // namespace
-
-std::string unmet_requirement(const Variant& variant, const Value& device) {
-  if (device["kind"] != variant.backend) return "is for " + variant.backend;
-  const Value& needs = variant.spec["requires"];
-  for (const Value& feature : needs["features"].items()) {
-    if (jinja::contains(device["features"], feature)) continue;
-    const Value& why = device["withdrawnFeatures"][feature.as_string()];
-    return "needs the feature " + feature.as_string() + (why.is_defined() ? ", with which " + why.as_string() : "");
+// Built-in shaders run without bounds checks, so a table may hold only values that the package offers.
+Choice choose_tuned(const Request& request, const Value& entry) {
+  const auto& variants = request.package->variants;
+  const auto variant = std::ranges::find(variants, entry["variant"].as_string(), &Variant::id);
+  if (variant == variants.end()) fail("there is no variant '{}'", entry["variant"].as_string());
+  const Dict offered = tunable_values(request, *variant);
+  for (const auto& [name, value] : entry["tunables"].as_dict()) {
+    if (!jinja::contains(lookup(offered, name), value)) fail("the tunable {} cannot be {}", name, to_json(value));
   }
-  for (const auto& [limit, least] : needs["limits"].members()) {
-    const Value& have = device["limits"][limit];
-    if (!have.is_defined() || have.as_int() < least.as_int()) {
-      return formatted("needs {} of {}, but the device has {}", limit, least.as_int(), to_json(have));
-    }
+  Choice choice = choose(request, variant->id, entry["tunables"].as_dict());
+  for (auto& [id, reason] : choice.passed_over) {
+    if (reason == kForced) reason = "was slower in tuning";
   }
-  return "";
+  choice.tuned = true;
+  return choice;
 }
+
+}  // namespace
 
 std::vector<std::string> eligible_variants(const Request& request, const Dict& tunables) {
   std::vector<std::string> ids;
@@ -126,9 +147,30 @@ std::vector<std::string> eligible_variants(const Request& request, const Dict& t
   return ids;
 }
 
-Choice choose_variant(const Request& request, std::string_view forced, const Dict& tunables) {
-  return blaming_manifest(*request.package->files, Blame::expression,
-                          [&] { return choose(request, forced, tunables); });
+Choice choose_variant(const Request& request, std::string_view forced, const Dict& tunables, Tuning* tuning) {
+  return blaming_manifest(*request.package->files, Blame::expression, [&] {
+    try {
+      const Value entry = tuning != nullptr && forced.empty() && tunables.empty() ? tuning->find(request) : Value();
+      if (entry.is_defined()) return choose_tuned(request, entry);
+    } catch (const Error& error) {
+      warn(formatted("the tuning of a call of {} is ignored: {}", request.package->name, error.what()));
+    }
+    return choose(request, forced, tunables);
+  });
+}
+
+Dict tunable_values(const Request& request, const Variant& variant) {
+  const Package& package = *request.package;
+  const jinja::Scope scope(&request.scope, {{"tunables", tunables_of(package, variant, {})}});
+  return blaming_manifest(*package.files, Blame::file, [&] {
+    return in_context("tunableValues", [&] {
+      const Value code = merged(package.manifest["tunableValues"].members(), variant.spec["tunableValues"]);
+      Dict values = jinja::evaluate_json(code, scope).as_dict();
+      check_tunables(package, values);
+      for (const auto& entry : values) in_context(entry.first, [&] { entry.second.as_list(); });
+      return values;
+    });
+  });
 }
 
 }  // namespace kernelry

@@ -3,7 +3,6 @@
 #include "core/arithmetic.h"
 #include "core/strided.h"
 #include "core/types.h"
-#include "jinja/operators.h"
 
 namespace kernelry {
 namespace {
@@ -14,18 +13,6 @@ constexpr int64_t kWindowAlignment = kGpuAlignment / 2;
 constexpr size_t kMaxBlocks = 4096;
 
 }  // namespace
-
-DType stored_dtype(DType dtype, const Value& device) {
-  switch (dtype) {
-    case DType::float16: return jinja::contains(device["features"], "shader-f16") ? dtype : DType::float32;
-    case DType::float32:
-    case DType::bfloat16: return DType::float32;
-    case DType::float64: refuse("WebGPU has no float64; use the device \"cpu\", or convert to float32");
-    case DType::int64:
-    case DType::uint64: return dtype;
-    default: return is_unsigned(dtype) ? DType::uint32 : DType::int32;
-  }
-}
 
 int64_t binding_elements(DType dtype, int64_t max_bytes, const Value& device) {
   const int64_t bytes = std::min(max_bytes, device["limits"]["maxStorageBufferBindingSize"].as_int());

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "kernelry/value.h"
 #include "kernelry/view.h"
+#include "package/stored_types.h"
 
 namespace kernelry {
 
@@ -13,10 +13,6 @@ inline constexpr int64_t kGpuPadding = 16;
 
 // The largest offset alignment that a device may ask for.
 inline constexpr int64_t kGpuAlignment = 256;
-
-// The type in the buffer: bfloat16 is widened, and so is float16 without shader-f16.
-// Narrow integers and bool take 32 bits. Throws for float64.
-DType stored_dtype(DType dtype, const Value& device);
 
 // How many elements a binding holds: at most `max_bytes`, and at most the device's limit.
 int64_t binding_elements(DType dtype, int64_t max_bytes, const Value& device);

@@ -11,19 +11,34 @@
 namespace kernelry {
 namespace {
 
-const Resource& find_resource(const std::vector<Resource>& resources, const std::string& semantic) {
-  for (const Resource& resource : resources) {
-    if (resource.role == semantic || resource.name == semantic) return resource;
-  }
-  fail("'{}' is neither a port that is present nor an intermediate", semantic);
-}
-
 List all_ports(const std::vector<Resource>& resources) {
   List operands;
   for (const Resource& resource : resources) {
     if (resource.source != Binding::Source::intermediate) operands.emplace_back(Dict{{"name", resource.name}});
   }
   return operands;
+}
+
+std::string element_type(const Resource& resource, const Value& operand) {
+  const std::string scalar(wgsl_scalar(resource.stored));
+  if (resource.source == Binding::Source::fault || operand["atomic"].truthy()) return formatted("atomic<{}>", scalar);
+  const int64_t width = merged(1, operand["width"]).as_int();
+  if (width == 8 && scalar == "f16") return "vec4u";
+  if (width < 1 || width > 4) fail("the width of {} is {}, but must be 1 to 4, or 8 for f16", resource.name, width);
+  return width == 1 ? scalar : formatted("vec{}<{}>", width, scalar);
+}
+
+}  // namespace
+
+int64_t Resource::bytes(int64_t elements) const {
+  return round_up(static_cast<int64_t>(bytes_of(stored, std::max<int64_t>(elements, 1))), kGpuPadding);
+}
+
+const Resource& find_resource(const std::vector<Resource>& resources, const std::string& semantic) {
+  for (const auto name : {&Resource::name, &Resource::role}) {
+    if (const auto found = std::ranges::find(resources, semantic, name); found != resources.end()) return *found;
+  }
+  fail("'{}' is neither a port that is present nor an intermediate", semantic);
 }
 
 Binding binding_of(const Value& operand, const Resource& resource, const Value& device) {
@@ -45,27 +60,24 @@ Binding binding_of(const Value& operand, const Resource& resource, const Value& 
           writable};
 }
 
-std::string element_type(const Resource& resource, int64_t width) {
-  const std::string scalar(resource.source == Binding::Source::fault ? "atomic<u32>" : wgsl_scalar(resource.stored));
-  if (width == 8 && scalar == "f16") return "vec4u";
-  if (width < 1 || width > 4) fail("the width of {} is {}, but must be 1 to 4, or 8 for f16", resource.name, width);
-  return width == 1 ? scalar : formatted("vec{}<{}>", width, scalar);
+std::string declare_buffer(std::string_view name, std::string_view element, const Binding& binding,
+                           Dispatch& dispatch) {
+  dispatch.bindings.push_back(binding);
+  return formatted("@group(0) @binding({}) var<storage, {}> {}: array<{}>;\n", dispatch.bindings.size() - 1,
+                   binding.writable ? "read_write" : "read", name, element);
 }
 
-}  // namespace
-
-int64_t Resource::bytes(int64_t elements) const {
-  return round_up(static_cast<int64_t>(bytes_of(stored, std::max<int64_t>(elements, 1))), kGpuPadding);
-}
-
-std::string_view wgsl_scalar(DType stored) {
-  switch (stored) {
-    case DType::float16: return "f16";
-    case DType::float32: return "f32";
-    case DType::int32: return "i32";
-    case DType::uint32: return "u32";
-    default: return "vec2u";  // the low and the high word
-  }
+std::string declare_uniform(std::string_view name, std::string_view type, std::string_view members,
+                            const std::vector<uint32_t>& words, Dispatch& dispatch) {
+  constexpr int64_t kWord = sizeof(uint32_t);
+  const int64_t start = round_up(std::ssize(dispatch.uniforms), kGpuAlignment / kWord);
+  const int64_t padded = round_up(std::max<int64_t>(std::ssize(words), 1), 4);
+  dispatch.uniforms.resize(start + padded);
+  std::ranges::copy(words, dispatch.uniforms.begin() + start);
+  dispatch.bindings.push_back(
+      {Binding::Source::uniforms, 0, static_cast<uint64_t>(start * kWord), static_cast<uint64_t>(padded * kWord)});
+  return formatted("struct {0} {{\n{1}}}\n@group(0) @binding({2}) var<uniform> {3}: {0};\n", type, members,
+                   dispatch.bindings.size() - 1, name);
 }
 
 std::string bind_operands(const Value& operands, const std::vector<Resource>& resources, const Value& device,
@@ -77,13 +89,10 @@ std::string bind_operands(const Value& operands, const std::vector<Resource>& re
   }
   std::string declarations;
   for (const Value& operand : list) {
-    check_fields(operand, {"name", "semantic", "window", "width", "write"});
+    check_fields(operand, {"name", "semantic", "window", "width", "write", "atomic"});
     const Resource& resource = find_resource(resources, merged(operand["name"], operand["semantic"]).as_string());
-    const Binding binding = binding_of(operand, resource, device);
-    declarations += formatted("@group(0) @binding({}) var<storage, {}> {}: array<{}>;\n", dispatch.bindings.size(),
-                              binding.writable ? "read_write" : "read", operand["name"].as_string(),
-                              element_type(resource, merged(1, operand["width"]).as_int()));
-    dispatch.bindings.push_back(binding);
+    declarations += declare_buffer(operand["name"].as_string(), element_type(resource, operand),
+                                   binding_of(operand, resource, device), dispatch);
   }
   return declarations;
 }
@@ -91,18 +100,17 @@ std::string bind_operands(const Value& operands, const std::vector<Resource>& re
 std::string bind_uniforms(const Dict& fields, Dispatch& dispatch) {
   if (fields.empty()) return "";
   std::string members;
+  std::vector<uint32_t> words;
   for (const auto& [name, value] : fields) {
     const bool real = value.is(Value::Kind::real);
     if (!real && (value.as_int() < 0 || value.as_int() > std::numeric_limits<uint32_t>::max())) {
       refuse("{} is {}, which does not fit the 32 bits that WebGPU counts with", name, value.as_int());
     }
-    dispatch.uniforms.push_back(real ? std::bit_cast<uint32_t>(static_cast<float>(value.as_real()))
-                                     : static_cast<uint32_t>(value.as_int()));
+    words.push_back(real ? std::bit_cast<uint32_t>(static_cast<float>(value.as_real()))
+                         : static_cast<uint32_t>(value.as_int()));
     members += formatted("  {}: {},\n", name, real ? "f32" : "u32");
   }
-  dispatch.uniforms.resize(round_up(std::ssize(fields), 4));
-  return formatted("struct Params {{\n{}}}\n@group(0) @binding({}) var<uniform> params: Params;\n", members,
-                   dispatch.bindings.size());
+  return declare_uniform("params", "Params", members, words, dispatch);
 }
 
 }  // namespace kernelry

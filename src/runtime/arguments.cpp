@@ -21,6 +21,27 @@ Operand operand_of(const Argument& argument, const Backend& backend) {
   return {backend.layout_for(host_view(argument)), tensor != nullptr && is_constant(*tensor)};
 }
 
+const Layout& layout_in(const Destination& destination) {
+  const auto* view = std::get_if<MutableView>(&destination.memory);
+  return view != nullptr ? *view : std::get<Tensor>(destination.memory).layout();
+}
+
+List declared_outputs(const Package& package, const CallOptions& options) {
+  List declared;
+  const auto declare = [&](std::string_view key, const Value& facts) {
+    const size_t index = output_index(package, key);
+    declared.resize(std::max(declared.size(), index + 1));
+    in_context(key, [&] { check_fields(facts, {"shape", "dtype"}); });
+    declared[index] = facts;
+  };
+  for (const Destination& destination : options.outputs) {
+    const Layout& layout = layout_in(destination);
+    if (package.launch) declare(destination.key, Dict{{"shape", layout.shape}, {"dtype", name_of(layout.dtype)}});
+  }
+  for (const auto& [key, facts] : options.declared) declare(key, facts);
+  return declared;
+}
+
 [[noreturn]] void unknown_argument(const Package& package, std::string_view name) {
   if (package.manifest["attributes"][name].is_defined()) fail("{} is an attribute, so it belongs in attrs", name);
   std::vector<std::string> keys;
@@ -65,8 +86,12 @@ void write_call_key(std::string& key, const Package& package, std::span<const Ar
   append_dict(key, options.tunables);
   append_text(key, options.variant);
   append_bytes(key, options.opset);
-  if (package.outputs.back().optional) {
-    for (const Destination& destination : options.outputs) append_value(key, destination.key);
+  append_dict(key, options.declared);
+  if (package.outputs.back().optional || package.launch) {
+    for (const Destination& destination : options.outputs) {
+      append_value(key, destination.key);
+      if (package.launch) append_layout(key, layout_in(destination), 'd');
+    }
   }
   for (const std::string& name : options.wanted) append_value(key, name);
   key += '.';
@@ -97,8 +122,13 @@ MatchedCall match_arguments(const Package& package, std::span<const Argument> ar
     matched.call.wanted.resize(std::max(matched.call.wanted.size(), index + 1));
     matched.call.wanted[index] = true;
   };
+  matched.call.declared = declared_outputs(package, options);
+  std::ranges::for_each(keys_of(options.declared), want);
   std::ranges::for_each(options.wanted, want);
   std::ranges::for_each(options.outputs, want, &Destination::key);
+  // Where every output is optional, as LSTM's are, a call that names none gets them all.
+  if (matched.call.wanted.empty() && !package.launch && std::ranges::all_of(package.outputs, &Port::optional))
+    matched.call.wanted.assign(package.outputs.size(), true);
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
     const auto* scalar = std::get_if<Value>(&argument.value);
@@ -138,7 +168,7 @@ void match_destinations(const Package& package, const std::vector<Layout>& outpu
     if (matched[port] != nullptr) fail("{} and {} are the same output", matched[port]->key, destination.key);
     matched[port] = &destination;
     const auto* view = std::get_if<MutableView>(&destination.memory);
-    const Layout& given = view != nullptr ? *view : std::get<Tensor>(destination.memory).layout();
+    const Layout& given = layout_in(destination);
     if (view != nullptr) {
       check_memory(destination.key, view->data, given);
     } else {

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "cpu/backend.h"
+#include "plan/tuning_file.h"
 #include "runtime/arguments.h"
 #include "webgpu/backend.h"
 
@@ -34,10 +35,13 @@ Device::Device(std::string_view kind, const DeviceOptions& options) {
   } else if (kind == "webgpu") {
     backend_ = webgpu::make_backend(webgpu::open_driver(options));
   } else if (kind == "auto") {
-    *this = best_device([&](std::string_view chosen) { return Device(chosen, options); });
+    *this = best_device([&](std::string_view chosen) {
+      return Device(chosen, {options.threads, options.isa, options.limits, "none"});
+    });
   } else {
     fail("the device is '{}', but must be 'cpu', 'webgpu' or 'auto'", kind);
   }
+  read_tuning(options.tuning, info(), backend_->tuning());
 }
 
 Device Device::shared(std::string_view kind) {

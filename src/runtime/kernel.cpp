@@ -5,19 +5,14 @@
 #include "core/small_array.h"
 #include "core/text.h"
 #include "package/registry.h"
+#include "plan/composition.h"
+#include "plan/counted.h"
 #include "plan/plan.h"
+#include "plan/recipe.h"
 #include "runtime/arguments.h"
 
 namespace kernelry {
 namespace {
-
-// All that a repeated call needs.
-struct Prepared {
-  std::vector<std::optional<size_t>> argument_of_input;
-  std::vector<Layout> outputs;
-  std::vector<bool> wanted;
-  std::unique_ptr<Executable> executable;
-};
 
 // Runs `work`, and names the operator in whatever goes wrong.
 template <class Work>
@@ -28,12 +23,22 @@ auto as_operator(const Package& package, const Work& work) {
 }  // namespace
 
 struct Kernel::State {
+  // All that a repeated call needs.
+  struct Prepared {
+    std::vector<std::optional<size_t>> argument_of_input;
+    std::vector<Layout> outputs;
+    std::vector<bool> wanted;
+    CountedAxes counted;  // unless the caller takes the counts, and with them the whole outputs
+    std::unique_ptr<Executable> executable;
+  };
+
   State(std::shared_ptr<const Package> package, Device device)
       : package(std::move(package)), device(std::move(device)) {}
 
   std::shared_ptr<const Prepared> prepared_for(std::span<const Argument> arguments, const CallOptions& options) {
     thread_local std::string key;  // keeps its memory from call to call
     write_call_key(key, *package, arguments, options);
+    append_bytes(key, device.backend().tuning().edition());
     {
       const std::scoped_lock lock(mutex);
       if (const auto* found = cache.find(key); found != nullptr && !(*found)->executable->outdated()) return *found;
@@ -42,12 +47,30 @@ struct Kernel::State {
     const std::string own_key = key;  // a kernel's factory may itself call a kernel
     MatchedCall matched = match_arguments(*package, arguments, options, device.backend());
     const Request request = bind(*package, matched.call, device.info());
-    const Choice choice = choose_variant(request, options.variant, options.tunables);
-    auto prepared =
-        std::make_shared<const Prepared>(Prepared{std::move(matched.argument_of_input), request.outputs, request.wanted,
-                                                  device.backend().prepare(request, choice)});
+    const Choice choice = choose_variant(request, options.variant, options.tunables, &device.backend().tuning());
+    const bool takes_counts = matched.call.wanted.size() == request.outputs.size();
+    auto prepared = std::make_shared<const Prepared>(
+        Prepared{std::move(matched.argument_of_input), request.outputs, request.wanted,
+                 takes_counts ? CountedAxes() : request.counted, prepare_call(device.backend(), request, choice)});
     const std::scoped_lock lock(mutex);
     return cache.insert(own_key, std::move(prepared));
+  }
+
+  // Only the counts are read back, and then the used parts if they are to be on the host.
+  std::vector<Tensor> run_counted(const Prepared& prepared, std::span<const Argument* const> inputs,
+                                  std::span<const Destination*> destinations) const {
+    Backend& backend = device.backend();
+    const auto there = [](const auto* one) { return one != nullptr && !tensor_of(*one).on_host(); };
+    const bool stays = std::ranges::any_of(inputs, there) || std::ranges::any_of(destinations, there);
+    const Destination counts{"", backend.allocate(prepared.outputs.back())};
+    destinations.back() = &counts;
+    std::vector<Tensor> results = prepared.executable->run(inputs, destinations, nullptr);
+    destinations.back() = nullptr;
+    Recycler memory;
+    trim_counted(results, prepared.counted, backend.download({&results.back(), 1}, memory)[0]);
+    if (stays) return results;
+    std::ranges::move(backend.download({results.data(), results.size() - 1}, memory), results.begin());
+    return results;
   }
 
   std::shared_ptr<const Package> package;
@@ -63,13 +86,16 @@ Results Kernel::operator()(std::span<const Argument> arguments, const CallOption
   return as_operator(package(), [&] {
     const Backend& backend = device().backend();
     check_tensors(arguments, backend);
-    const std::shared_ptr<const Prepared> prepared = state_->prepared_for(arguments, options);
+    const auto prepared = state_->prepared_for(arguments, options);
     const SmallArray<const Argument*, 8> inputs(prepared->argument_of_input.size());
     std::ranges::transform(prepared->argument_of_input, inputs.begin(),
                            [&](const auto& index) { return index ? &arguments[*index] : nullptr; });
     const SmallArray<const Destination*, 4> destinations(prepared->outputs.size());
     match_destinations(package(), prepared->outputs, options, backend, destinations);
-    std::vector<Tensor> results = prepared->executable->run(inputs, destinations, nullptr);
+    // A front that cannot wait gets the counts, and trims when they have arrived.
+    std::vector<Tensor> results = prepared->counted.empty() || !backend.can_wait()
+                                      ? prepared->executable->run(inputs, destinations, nullptr)
+                                      : state_->run_counted(*prepared, inputs, destinations);
     for (size_t i = 0; i < results.size(); ++i) {
       if (!prepared->wanted[i]) results[i] = Tensor();
     }
@@ -89,22 +115,30 @@ Value Kernel::explain(std::span<const Argument> arguments, const CallOptions& op
     check_tensors(arguments, device().backend());
     const MatchedCall matched = match_arguments(package(), arguments, options, device().backend());
     const Request request = bind(package(), matched.call, device().info());
-    const Choice choice = choose_variant(request, options.variant, options.tunables);
+    const Choice choice = choose_variant(request, options.variant, options.tunables, &device().backend().tuning());
     Dict outputs;
     for (size_t i = 0; i < request.outputs.size(); ++i) {
       const Layout& output = request.outputs[i];
       if (!request.wanted[i]) continue;
-      outputs.emplace_back(port_at(package().outputs, i, "outputs").key,
-                           Dict{{"dtype", name_of(output.dtype)}, {"shape", output.shape}});
+      Dict facts{{"dtype", name_of(output.dtype)}, {"shape", output.shape}};
+      if (const auto axis = i < request.counted.size() ? request.counted[i] : std::nullopt)
+        facts.emplace_back("counted", *axis);
+      outputs.emplace_back(port_at(package().outputs, i, "outputs").key, facts);
     }
     const std::vector<std::string> eligible = eligible_variants(request, options.tunables);
     const Value explanation = Dict{{"operator", name()},
                                    {"device", device().kind()},
                                    {"variant", choice.variant->id},
+                                   {"tuned", choice.tuned},
                                    {"passedOver", choice.passed_over},
                                    {"eligible", List(eligible.begin(), eligible.end())},
                                    {"outputs", outputs}};
-    return merged(explanation, to_value(device().kind() == "webgpu" ? make_plan(request, choice) : Plan()));
+    const Value plan = to_value(choice.variant->backend == "webgpu" ? make_plan(request, choice) : Plan());
+    if (!choice.variant->composed()) return merged(explanation, plan);
+    List steps;
+    for (const Recipe::Step& step : make_recipe(device().backend(), request, choice).steps)
+      steps.emplace_back(Dict{{"operator", step.op}, {"variant", step.variant}});
+    return merged(merged(explanation, plan), Dict{{"steps", steps}});
   });
 }
 
@@ -118,7 +152,7 @@ std::vector<std::string> Kernel::variants() const {
 
 const std::string& Kernel::name() const { return package().name; }
 const Device& Kernel::device() const { return state_->device; }
-const Package& Kernel::package() const { return *state_->package; }
+const std::shared_ptr<const Package>& Kernel::shared_package() const { return state_->package; }
 
 const Tensor& Results::operator[](std::string_view key) const {
   const size_t index = as_operator(*package_, [&] { return output_index(*package_, key); });
@@ -129,12 +163,12 @@ const Tensor& Results::operator[](std::string_view key) const {
 
 std::string Results::key(size_t index) const { return port_at(package_->outputs, index, "outputs").key; }
 
+Kernel get_kernel(std::string_view name, const Device& device, const LoadOptions& options) {
+  return {find_package(name, options), device};
+}
+
 Kernel get_kernel(std::string_view name, const Device& device, int version) {
-  std::shared_ptr<const Package> package = find_package(name);
-  if (version != 0 && version != package->version) {
-    fail("{}: there is no version {}, only version {}", package->name, version, package->version);
-  }
-  return {std::move(package), device};
+  return get_kernel(name, device, LoadOptions{version});
 }
 
 Kernel get_kernel(std::string_view name, std::string_view device, int version) {

@@ -1,6 +1,8 @@
 #include "webgpu/backend.h"
 
 #include "core/strided.h"
+#include "core/text.h"
+#include "core/types.h"
 #include "plan/gpu_storage.h"
 #include "webgpu/executor.h"
 #include "webgpu/storage.h"
@@ -38,6 +40,8 @@ class GpuBackend final : public Backend {
     return copies;
   }
 
+  void copy(const Tensor& from, const Tensor& to) override { copy_dense(*gpu_, from, to); }
+
   bool can_wait() const override { return gpu_->driver->can_wait(); }
   void take_downloads() override { gpu_->driver->take_reads(); }
   void after_downloads(const std::function<void()>& then) override { gpu_->driver->after_reads(then); }
@@ -53,7 +57,7 @@ class GpuBackend final : public Backend {
   }
 
   size_t stored_size(DType dtype) const override { return size_of(stored_dtype(dtype, info())); }
-  bool has_type(DType dtype) const override { return dtype != DType::float64; }
+  bool has_type(DType dtype) const override { return dtype != DType::float64 && !is_tiny(dtype); }
 
   bool takes_view(DType dtype, const Alias& alias) const override {
     return bytes_of(stored_dtype(dtype, info()), alias.offset) % kGpuAlignment == 0 &&
@@ -66,11 +70,13 @@ class GpuBackend final : public Backend {
   }
 
   bool reaches(const Tensor& tensor) const override {
-    return tensor.on_host() || static_cast<const GpuStorage&>(*tensor.storage()).gpu() == gpu_.get();
+    return tensor.on_host() || gpu_storage(tensor).gpu() == gpu_.get();
   }
 
   std::unique_ptr<Executable> prepare(const Request& request, const Choice& choice) override {
-    return make_executable(gpu_, make_plan(request, choice), request.outputs);
+    if (info()["boundsChecks"] == false && !request.package->files->embedded())
+      fail("this device runs without bounds checks, so it takes only built-in shaders");
+    return make_executable(gpu_, make_plan(request, choice), request);
   }
 
   const std::shared_ptr<Gpu>& gpu() const { return gpu_; }
@@ -83,6 +89,10 @@ class GpuBackend final : public Backend {
 
 std::shared_ptr<Backend> make_backend(std::unique_ptr<Driver> driver) {
   return std::make_shared<GpuBackend>(std::move(driver));
+}
+
+Tensor upload_packed(Backend& backend, const View& host) {
+  return upload(static_cast<GpuBackend&>(backend).gpu(), host, true, true);
 }
 
 Tensor adopt(Backend& backend, Buffer buffer, const Layout& dense) {

@@ -1,7 +1,10 @@
 #include "webgpu/executor.h"
 
+#include "core/entropy.h"
+#include "jinja/evaluate.h"
 #include "jinja/operators.h"
-#include "webgpu/storage.h"
+#include "plan/packed.h"
+#include "webgpu/packing.h"
 
 namespace kernelry::webgpu {
 namespace {
@@ -31,8 +34,8 @@ struct Tensors {
 std::shared_ptr<const Object> pipeline_for(Gpu& gpu, const Dispatch& dispatch, const Plan& plan) {
   std::string key = dispatch.wgsl;
   append_bytes(key, plan.trusted);
-  append_bytes(key, dispatch.uniforms.empty());
-  for (const Binding& binding : dispatch.bindings) append_bytes(key, binding.writable);
+  for (const Binding& binding : dispatch.bindings)
+    key += binding.source == Binding::Source::uniforms ? 'u' : (binding.writable ? 'w' : 'r');
   if (const auto* found = gpu.pipelines.find(key)) return *found;
   ++gpu.shaders_compiled;
   return gpu.pipelines.insert(key, gpu.driver->compile(dispatch, plan));
@@ -40,9 +43,16 @@ std::shared_ptr<const Object> pipeline_for(Gpu& gpu, const Dispatch& dispatch, c
 
 class GpuExecutable final : public Executable {
  public:
-  GpuExecutable(const std::shared_ptr<Gpu>& gpu, Plan plan, std::vector<Layout> outputs)
-      : gpu_(gpu), plan_(std::move(plan)), outputs_(std::move(outputs)) {
+  GpuExecutable(const std::shared_ptr<Gpu>& gpu, Plan plan, const Request& request)
+      : gpu_(gpu),
+        plan_(std::move(plan)),
+        outputs_(request.outputs),
+        draws_(jinja::evaluate_json(request.package->manifest["random"], request.scope).truthy()) {
     const auto lock = gpu_->lock();
+    for (const std::optional<Operand>& input : request.inputs) {
+      packed_.push_back(input && is_packed(*request.package, packed_.size(), input->layout.dtype));
+      if (packed_.back() && !plan_.dispatches.empty()) packing_ = &packing_pipeline(*gpu_);
+    }
     for (Dispatch& dispatch : plan_.dispatches) {
       Step step{gpu_->steps_made++, pipeline_for(*gpu_, dispatch, plan_), {}};
       dispatch.wgsl = std::string();  // the pipeline cache has the text
@@ -59,11 +69,11 @@ class GpuExecutable final : public Executable {
     const auto lock = gpu_->lock();
     wait_until_ready();
     Tensors tensors;
+    const bool works = !steps_.empty() || !plan_.updates.empty();
     bool stays = !gpu_->driver->can_wait();
     for (const Argument* input : inputs) {
       stays = stays || (input != nullptr && resident(input->value) != nullptr);
-      tensors.inputs.push_back(
-          input != nullptr && !steps_.empty() ? on_gpu(*input, plan_.dense_inputs[tensors.inputs.size()]) : Tensor());
+      tensors.inputs.push_back(input != nullptr && works ? input_for(tensors.inputs.size(), *input) : Tensor());
     }
     const bool checks_fault = !plan_.fault.empty() && fault_words == nullptr;
     if (checks_fault) tensors.fault_words = upload(gpu_, View(kNoFault.data(), {kFaultWords}), true);
@@ -71,20 +81,17 @@ class GpuExecutable final : public Executable {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const Tensor* there = destinations[i] != nullptr ? resident(destinations[i]->memory) : nullptr;
       stays = stays || there != nullptr;
-      // WebGPU forbids a dispatch to read and write one buffer.
-      const bool direct = there != nullptr && is_padded(*there) &&
-                          std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) +
-                                  std::ranges::count(tensors.outputs, there->storage(), &Tensor::storage) ==
-                              0;
-      tensors.outputs.push_back(direct ? *there : allocate(gpu_, outputs_[i]));
+      tensors.outputs.push_back(output_for(i, there, destinations[i] != nullptr, tensors));
     }
     for (const uint64_t bytes : plan_.intermediate_bytes) {
       const auto words = static_cast<int64_t>(bytes / sizeof(float));
       tensors.intermediates.push_back(allocate(gpu_, Layout(DType::float32, {words})));
     }
+    if (draws_) write_entropy();
     for (size_t i = 0; i < steps_.size(); ++i) {
       gpu_->driver->dispatch(*steps_[i].pipeline, bind_group(i, tensors), plan_.dispatches[i].workgroups);
     }
+    for (const Tensor& output : tensors.outputs) note_written(*gpu_, output);
     if (checks_fault) check_fault(tensors.fault_words);
     for (size_t i = 0; i < outputs_.size(); ++i)
       tensors.outputs[i] = deliver(tensors.outputs[i], destinations[i], stays);
@@ -96,6 +103,7 @@ class GpuExecutable final : public Executable {
   void wait_until_ready() const override {
     const auto lock = gpu_->lock();
     for (const Step& step : steps_) gpu_->driver->wait_for(*step.pipeline);
+    if (packing_ != nullptr) gpu_->driver->wait_for(*packing_);
   }
 
   bool outdated() const override {
@@ -112,6 +120,14 @@ class GpuExecutable final : public Executable {
     Buffer uniforms;
   };
 
+  // Into the first two uniforms of each dispatch.
+  void write_entropy() const {
+    const uint64_t bits = entropy();
+    for (const Step& step : steps_) {
+      if (step.uniforms.handle) gpu_->driver->write({step.uniforms.handle.get(), 0, sizeof(bits)}, &bits);
+    }
+  }
+
   void check_fault(const Tensor& words) const {
     const Tensor noted = host_tensor(words.layout());
     read_dense(*gpu_, {&words, 1}, {&noted, 1});
@@ -121,19 +137,41 @@ class GpuExecutable final : public Executable {
     });
   }
 
-  Tensor on_gpu(const Argument& input, bool wants_dense) const {
+  Tensor input_for(size_t index, const Argument& input) const {
     const Tensor* there = resident(input.value);
-    if (there == nullptr) return upload(gpu_, host_view(input), wants_dense);
-    if (!is_padded(*there)) {
-      Tensor padded = allocate(gpu_, there->layout());
-      gpu_->driver->copy(placement_of(*there), placement_of(padded));
+    if (there == nullptr) return upload(gpu_, host_view(input), plan_.dense_inputs[index], packed_[index]);
+    const Tensor tensor = bindable(*there, plan_.dense_inputs[index]);
+    return packed_[index] ? packed_twin(gpu_, tensor) : tensor;
+  }
+
+  Tensor bindable(const Tensor& there, bool wants_dense) const {
+    if (!is_padded(there)) {
+      Tensor padded = allocate(gpu_, there.layout());
+      gpu_->driver->copy(placement_of(there), placement_of(padded));
       return padded;
     }
-    if (!wants_dense || there->layout().is_dense()) return *there;
+    if (!wants_dense || there.layout().is_dense()) return there;
     // Slow, but rare: sessions make such inputs dense on the device, and results are dense.
-    const Tensor dense = host_tensor({there->dtype(), there->shape()});
-    there->read(writable(dense));
+    const Tensor dense = host_tensor({there.dtype(), there.shape()});
+    there.read(writable(dense));
     return upload(gpu_, dense.view(), true);
+  }
+
+  // The tensor that the shaders write: the destination, if it is `there` on the GPU and they can.
+  Tensor output_for(size_t index, const Tensor* there, bool has_destination, const Tensors& tensors) const {
+    const auto update = std::ranges::find(plan_.updates, index, &Update::output);
+    const Tensor* start = update != plan_.updates.end() ? &tensors.inputs[update->input] : nullptr;
+    if (start != nullptr && !has_destination && update->in_place) there = start;
+    const bool in_place = start != nullptr && there != nullptr && there->storage() == start->storage() &&
+                          there->offset() == start->offset();
+    // WebGPU forbids a dispatch to read and write one buffer. An input that is updated is not bound.
+    const bool direct = there != nullptr && is_padded(*there) &&
+                        std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) +
+                                std::ranges::count(tensors.outputs, there->storage(), &Tensor::storage) ==
+                            (in_place ? 1 : 0);
+    Tensor output = direct ? *there : allocate(gpu_, outputs_[index]);
+    if (start != nullptr && !(direct && in_place)) gpu_->driver->copy(placement_of(*start), placement_of(output));
+    return output;
   }
 
   const Object& bind_group(size_t index, const Tensors& tensors) const {
@@ -142,12 +180,12 @@ class GpuExecutable final : public Executable {
     append_bytes(key, step.id);
     std::vector<Placement> entries;
     for (const Binding& binding : plan_.dispatches[index].bindings) {
-      const Placement whole = placement_of(tensors[binding]);
+      const Placement whole = binding.source == Binding::Source::uniforms ? Placement{step.uniforms.handle.get()}
+                                                                          : placement_of(tensors[binding]);
       entries.push_back({whole.buffer, whole.offset + binding.offset, binding.bytes});
       append_bytes(key, std::array<uint64_t, 2>{reinterpret_cast<uintptr_t>(whole.buffer), whole.offset});
     }
     if (const auto* found = gpu_->bind_groups.find(key)) return **found;
-    if (step.uniforms.handle) entries.push_back({step.uniforms.handle.get(), 0, step.uniforms.bytes});
     return *gpu_->bind_groups.insert(key, gpu_->driver->bind(*step.pipeline, entries));
   }
 
@@ -155,25 +193,23 @@ class GpuExecutable final : public Executable {
   Tensor deliver(const Tensor& computed, const Destination* destination, bool stays) const {
     if (destination == nullptr && stays) return computed;
     Tensor wanted = destination != nullptr ? tensor_of(*destination) : host_tensor(computed.layout());
-    if (wanted.on_host()) {
-      read_dense(*gpu_, {&computed, 1}, {&wanted, 1});
-      host_storage(wanted)->forget_packed();
-    } else if (wanted.storage() != computed.storage()) {
-      gpu_->driver->copy(placement_of(computed), placement_of(wanted));
-    }
+    copy_dense(*gpu_, computed, wanted);
     return wanted;
   }
 
   std::shared_ptr<Gpu> gpu_;
   Plan plan_;
   std::vector<Layout> outputs_;
-  std::vector<Step> steps_;  // one for each dispatch
+  bool draws_;                       // the manifest's `random`
+  std::vector<bool> packed_;         // by input
+  const Object* packing_ = nullptr;  // if any is
+  std::vector<Step> steps_;          // one for each dispatch
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(const std::shared_ptr<Gpu>& gpu, Plan plan, std::vector<Layout> outputs) {
-  return std::make_unique<GpuExecutable>(gpu, std::move(plan), std::move(outputs));
+std::unique_ptr<Executable> make_executable(const std::shared_ptr<Gpu>& gpu, Plan plan, const Request& request) {
+  return std::make_unique<GpuExecutable>(gpu, std::move(plan), request);
 }
 
 }  // namespace kernelry::webgpu

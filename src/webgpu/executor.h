@@ -7,6 +7,6 @@
 namespace kernelry::webgpu {
 
 // Compiles what the pipeline cache lacks.
-std::unique_ptr<Executable> make_executable(const std::shared_ptr<Gpu>& gpu, Plan plan, std::vector<Layout> outputs);
+std::unique_ptr<Executable> make_executable(const std::shared_ptr<Gpu>& gpu, Plan plan, const Request& request);
 
 }  // namespace kernelry::webgpu

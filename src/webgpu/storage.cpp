@@ -4,6 +4,7 @@
 #include "core/copy.h"
 #include "core/strided.h"
 #include "plan/gpu_storage.h"
+#include "webgpu/packing.h"
 
 namespace kernelry::webgpu {
 namespace {
@@ -15,17 +16,17 @@ constexpr int64_t kUploadChunk = int64_t{1} << 19;
 // Copies move whole words, which an odd count of float16 does not fill.
 size_t word_bytes(DType stored, int64_t count) { return round_up(static_cast<int64_t>(bytes_of(stored, count)), 4); }
 
-const GpuStorage& storage_of(const Tensor& tensor) { return static_cast<const GpuStorage&>(*tensor.storage()); }
-
 }  // namespace
 
-GpuStorage::GpuStorage(std::shared_ptr<Gpu> gpu, uint64_t bytes) : gpu_(std::move(gpu)) {
+GpuStorage::GpuStorage(std::shared_ptr<Gpu> gpu, uint64_t bytes, bool packed) : gpu_(std::move(gpu)), packed_(packed) {
   const auto lock = gpu_->lock();
   buffer_ = gpu_->pool.take(bytes);
 }
 
 GpuStorage::GpuStorage(std::shared_ptr<Gpu> gpu, Buffer foreign)
-    : gpu_(std::move(gpu)), buffer_(std::move(foreign)), pooled_(false) {}
+    : gpu_(std::move(gpu)), buffer_(std::move(foreign)), pooled_(false) {
+  twins_.foreign = true;
+}
 
 GpuStorage::~GpuStorage() {  // NOLINT(bugprone-exception-escape): lock() throws only when not alive
   if (!gpu_->alive()) {
@@ -36,8 +37,11 @@ GpuStorage::~GpuStorage() {  // NOLINT(bugprone-exception-escape): lock() throws
   pooled_ ? gpu_->pool.give_back(std::move(buffer_)) : gpu_->bind_groups.clear();
 }
 
+DType GpuStorage::stored(DType dtype) const { return packed_ ? dtype : stored_dtype(dtype, gpu_->info()); }
+
 void GpuStorage::read(const Tensor& tensor, void* destination) const {
   if (!gpu_->driver->can_wait()) fail("this needs a tensor's elements at once, but they are on the GPU");
+  if (packed_) fail("this needs a tensor's elements, but they are packed for a kernel on the GPU");
   if (tensor.layout().is_dense()) {
     const Tensor target = borrowed_tensor(View(destination, tensor.layout()));
     return read_dense(*gpu_, {&tensor, 1}, {&target, 1});
@@ -78,9 +82,20 @@ void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<const Tenso
   if (!parts.empty()) fetch();
 }
 
+void copy_dense(Gpu& gpu, const Tensor& from, const Tensor& to) {
+  const auto lock = gpu.lock();
+  if (to.on_host()) {
+    read_dense(gpu, {&from, 1}, {&to, 1});
+    host_storage(to)->forget_packed();
+  } else if (to.storage() != from.storage()) {
+    gpu.driver->copy(placement_of(from), placement_of(to));
+    note_written(gpu, to);
+  }
+}
+
 Placement placement_of(const Tensor& tensor) {
-  const GpuStorage& storage = storage_of(tensor);
-  const DType stored = stored_dtype(tensor.dtype(), storage.gpu()->info());
+  const GpuStorage& storage = gpu_storage(tensor);
+  const DType stored = storage.stored(tensor.dtype());
   const Extent extent = extent_of(tensor.shape(), tensor.layout().strides);
   const uint64_t offset = bytes_of(stored, tensor.offset());
   if (offset % kGpuAlignment != 0 || extent.first < 0) {
@@ -93,18 +108,19 @@ bool is_padded(const Tensor& tensor) {
   const Placement placement = placement_of(tensor);
   const int64_t end =
       round_up(static_cast<int64_t>(placement.offset + std::max<uint64_t>(placement.bytes, 1)), kGpuPadding);
-  return storage_of(tensor).buffer().bytes >= end;
+  return gpu_storage(tensor).buffer().bytes >= end;
 }
 
-Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout) {
-  const DType stored = stored_dtype(layout.dtype, gpu->info());
-  return {std::make_shared<GpuStorage>(gpu, bytes_of(stored, extent_of(layout.shape, layout.strides).end)), layout};
+Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout, bool packed) {
+  const DType stored = packed ? layout.dtype : stored_dtype(layout.dtype, gpu->info());
+  return {std::make_shared<GpuStorage>(gpu, bytes_of(stored, extent_of(layout.shape, layout.strides).end), packed),
+          layout};
 }
 
-Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense) {
+Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense, bool packed) {
   const auto lock = gpu->lock();
-  Tensor tensor = allocate(gpu, dense ? Layout(host.dtype, host.shape) : compact_layout(host));
-  const DType stored = stored_dtype(host.dtype, gpu->info());
+  Tensor tensor = allocate(gpu, dense ? Layout(host.dtype, host.shape) : compact_layout(host), packed);
+  const DType stored = gpu_storage(tensor).stored(host.dtype);
   const View source = dense ? host : in_compact_order(host);
   const int64_t count = source.shape.count();
   HostBuffer gathered;
@@ -117,7 +133,7 @@ Tensor upload(const std::shared_ptr<Gpu>& gpu, const View& host, bool dense) {
       static_cast<uint32_t*>(gathered.data())[bytes / 4 - 1] = 0;
       copy_elements(source, first, length, stored, gathered.data());
     }
-    gpu->driver->write({storage_of(tensor).buffer().handle.get(), bytes_of(stored, first), bytes},
+    gpu->driver->write({gpu_storage(tensor).buffer().handle.get(), bytes_of(stored, first), bytes},
                        as_it_is ? advance(source.data, first, stored) : gathered.data());
   }
   return tensor;

@@ -109,5 +109,16 @@ TEST(OwnKernels, AreMadeOnceGetDenseInputsAndPackConstantsOnce) {
   EXPECT_EQ(Probe::packs, 1);
 }
 
+TEST(WebGpuPackages, OfTheLaunchSpecRunFromAFolder) {
+  const std::string folder = KERNELRY_TEST_PACKAGES "/Take";
+  const Device gpu = Device::shared("webgpu");
+  const Kernel take = get_kernel(folder, gpu, {.expected_op_id = "com.example.Take"});
+  const std::vector<int64_t> numbers{1, 2, 0};
+  const View view(numbers.data(), {3});
+  const Results results = take({{"data", view}, {"at", view}}, {.declared = {{"y", Dict{{"shape", Shape{3}}}}}});
+  EXPECT_EQ(results["y"].to_vector<int64_t>(), std::vector<int64_t>({2, 0, 1}));
+  EXPECT_TRUE(fails_with("a.B was expected", [&] { get_kernel(folder, gpu, {.expected_op_id = "a.B"}); }));
+}
+
 }  // namespace
 }  // namespace kernelry

@@ -27,7 +27,7 @@ std::string failure_with(const std::string& fault) {
   Package package = get_kernel("ai.onnx.Relu", "cpu").package();
   package.variants = {{"faulty", "cpu", Dict{{"kernel", fault}}}};
   std::string failure = "nothing ran";
-  test_kernel(Kernel(std::make_shared<Package>(package), Device::shared("cpu")), "known values (float32)",
+  test_kernel(Kernel(std::make_shared<Package>(package), Device::shared("cpu")), {"known values (float32)"},
               [&](const Outcome& outcome) { failure = outcome.failure; });
   return failure;
 }

@@ -1,7 +1,8 @@
-// gemmProblem(tensors, attrs, args): checks a call of Gemm and lowers it to the family's problem.
+// gemmProblem(tensors, attrs, args, [activation]): checks a call of Gemm and lowers it to the family's problem.
 #include "core/arithmetic.h"
 #include "core/json.h"
 #include "core/strided.h"
+#include "core/types.h"
 #include "gemm/matmul.h"
 #include "package/bind.h"
 #include "package/functions.h"
@@ -94,6 +95,8 @@ Value gemm_problem(const jinja::Arguments& arguments) {
                         c.is_defined() ? std::optional(layout_of(c)) : std::nullopt};
   Problem problem = product.lowered({dtype, {a.shape[0], b.shape[1]}}, false);
   problem.scale(attrs["alpha"].as_real(), attrs["beta"].as_real());
+  problem.activation = activation_from(arguments.get(3, "activation"));
+  if (problem.activation && !is_float(dtype)) refuse("a is {}, but an activation needs reals", name_of(dtype));
   return merged(problem.to_value(), Dict{{"outputShape", Shape{problem.m, problem.n}}});
 }
 

@@ -22,19 +22,44 @@ std::string clip_of(const Editor& editor, const Node& node) {
   return with_number(lower, bound(2, "max"));
 }
 
+// A function of x and these numbers.
+std::string call_with(std::string_view function, std::initializer_list<double> numbers) {
+  std::string text = formatted("{}(x", function);
+  for (const double number : numbers) {
+    if (!std::isfinite(number)) return "";
+    text += ", " + real_to_string(number);
+  }
+  return text + ")";
+}
+
+std::string plain_activation_of(const Node& node) {
+  static const Dict kFunctions{
+      {"Relu", "relu"}, {"Sigmoid", "sigmoid"},   {"Tanh", "tanh"},        {"HardSwish", "hard_swish"},
+      {"Mish", "mish"}, {"Softplus", "softplus"}, {"Softsign", "softsign"}};
+  for (const auto& [op, function] : kFunctions) {
+    if (is_op(node, op)) return call_with(function.as_string(), {});
+  }
+  const auto real = [&](std::string_view name) { return node.attr(name).as_real(); };
+  if (is_op(node, "LeakyRelu")) return call_with("leaky_relu", {real("alpha")});
+  if (is_op(node, "ThresholdedRelu")) return call_with("threshold", {real("alpha")});
+  if (is_op(node, "HardSigmoid")) return call_with("hard_sigmoid", {real("alpha"), real("beta")});
+  if (is_op(node, "Swish") || is_op(node, "com.microsoft.QuickGelu")) return call_with("swish", {real("alpha")});
+  if (is_op(node, "Elu")) return call_with("elu", {real("alpha"), 1});
+  if (is_op(node, "Celu")) return call_with("elu", {real("alpha"), 1 / real("alpha")});
+  if (!is_op(node, "Selu") || !std::isfinite(real("gamma"))) return "";
+  const std::string elu = call_with("elu", {real("alpha"), 1});
+  return elu.empty() ? "" : formatted("{} * {}", elu, real_to_string(real("gamma")));
+}
+
 }  // namespace
 
 std::string activation_of(const Editor& editor, const Node& node) {
-  if (is_op(node, "Relu")) return "relu(x)";
-  if (is_op(node, "Sigmoid")) return "sigmoid(x)";
-  if (is_op(node, "Tanh")) return "tanh(x)";
   if (is_op(node, "Clip")) return clip_of(editor, node);
   if (is_op(node, "Gelu")) return node.attr("approximate") == "tanh" ? "gelu_tanh(x)" : "gelu(x)";
   if (is_op(node, "com.microsoft.FastGelu") && node.inputs.size() == 1) return "gelu_tanh(x)";
-  if (is_op(node, "com.microsoft.QuickGelu")) return with_number("swish(x", node.attr("alpha").as_real());
-  if (!is_op(node, "com.microsoft.Gelu")) return "";
+  if (!is_op(node, "com.microsoft.Gelu")) return plain_activation_of(node);
   const double divisor = node.attr("divisor").as_real();
-  return divisor != 0 ? with_number("gelu_div(x", divisor) : with_number("gelu(x", node.attr("factor").as_real());
+  return divisor != 0 ? call_with("gelu_div", {divisor}) : call_with("gelu", {node.attr("factor").as_real()});
 }
 
 // Gemm takes only matrices, so a Reshape often stands between it and its activation.

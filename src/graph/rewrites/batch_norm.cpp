@@ -17,6 +17,9 @@ Tensor rounded(const std::vector<double>& values, DType dtype, const Shape& shap
 
 void fold_batch_norm(Editor& editor, const Node& node) {
   if (!is_op(node, "BatchNormalization")) return;
+  const bool old = node.opset > 0 && node.opset < 7;
+  const bool trains = node.attr("training_mode").truthy() || (old && !node.attr("is_test").truthy());
+  if (trains || node.outputs.size() > 1) return;
   const Node* conv = editor.producer(node.input(0), "Conv");
   if (conv == nullptr || editor.sole_user(node.input(0)) == nullptr || !editor.is_constant(conv->input(1))) return;
   const Tensor& w = editor[conv->input(1)].constant;

@@ -8,6 +8,7 @@ namespace kernelry::graph {
 void fold_constants(Editor& editor, const Node& node) {
   // What is much larger than its inputs is cheaper to compute in each run than to keep.
   constexpr int64_t kMaxGrowth = 1 << 20;
+  if (node.package->manifest["random"].truthy()) return;
   std::vector<Tensor> inputs(node.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (node.inputs[i] == kAbsent) continue;

@@ -7,6 +7,7 @@ namespace kernelry::graph {
 void Repeats::merge(Editor& editor, const Node& node) {
   // Each use of a small constant is often a copy of its own.
   constexpr int64_t kComparedElements = 16;
+  if (node.package->manifest["random"].truthy()) return;
   std::string key = node.signature;
   for (const ValueId input : node.inputs) {
     const bool small = editor.is_constant(input) && editor[input].constant.shape().count() <= kComparedElements;

@@ -12,7 +12,9 @@ void drop_no_op(Editor& editor, const Node& node);
 void fuse_gelu(Editor& editor, const Node& node);
 void fuse_tanh_gelu(Editor& editor, const Node& node);
 void fuse_swish(Editor& editor, const Node& node);
+void fuse_gated_swish(Editor& editor, const Node& node);
 void fuse_norm(Editor& editor, const Node& node);
+void fuse_softmax(Editor& editor, const Node& node);
 void fuse_skip_norm(Editor& editor, const Node& node);
 void fuse_matrix_transpose(Editor& editor, const Node& node);
 void fuse_attention(Editor& editor, const Node& node);
@@ -20,7 +22,9 @@ void fold_batch_norm(Editor& editor, const Node& node);
 void reorder_conv_weights(Editor& editor, const Node& node);
 void activate_before_reshape(Editor& editor, const Node& node);
 void fuse_epilogue(Editor& editor, const Node& node);
+void fuse_scaled_integer_product(Editor& editor, const Node& node);
 void join_sibling_products(Editor& editor, const Node& node);
+void join_sibling_quantized_products(Editor& editor, const Node& node);
 
 // Remembers the nodes that it is offered, and merges one into an earlier that computes the same.
 class Repeats {

@@ -8,7 +8,7 @@ namespace kernelry::graph {
 namespace {
 
 // Whether it is x · W + bias and no more, with a constant W whose columns keep the next part aligned.
-bool is_plain(const Editor& editor, const Node& node, ValueId x) {
+bool is_lone_product(const Editor& editor, const Node& node, ValueId x) {
   const bool fused =
       is_op(node, "kernelry.FusedMatMul") && node.inputs.size() == 3 && node.attrs == Dict{{"beta", 1.0}};
   if ((!fused && !is_op(node, "MatMul")) || node.input(0) != x || !editor.is_constant(node.input(1))) return false;
@@ -25,12 +25,12 @@ void join_sibling_products(Editor& editor, const Node& node) {
   // Joined weights stay within a binding at WebGPU's default limits.
   constexpr int64_t kMaxElements = 1 << 25;
   const ValueId x = node.input(0);
-  if (editor.target() != "webgpu" || !is_plain(editor, node, x)) return;
+  if (editor.target() != "webgpu" || !is_lone_product(editor, node, x)) return;
   const auto shape_of = [&](const Node* product) { return editor[product->input(1)].constant.shape(); };
   std::vector<const Node*> siblings;
   int64_t elements = 0;
   for (const Node* user : editor.users(x)) {
-    if (!is_plain(editor, *user, x) || shape_of(user)[0] != shape_of(&node)[0] ||
+    if (!is_lone_product(editor, *user, x) || shape_of(user)[0] != shape_of(&node)[0] ||
         elements + shape_of(user).count() > kMaxElements)
       continue;
     siblings.push_back(user);

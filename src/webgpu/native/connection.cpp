@@ -42,6 +42,8 @@ Dict limits_of(const WGPULimits& limits) {
   return {{"maxBufferSize", std::min(limits.maxBufferSize, kMaxBuffer)},
           {"maxStorageBufferBindingSize", std::min(limits.maxStorageBufferBindingSize, kMaxBinding)},
           {"maxStorageBuffersPerShaderStage", limits.maxStorageBuffersPerShaderStage},
+          {"maxUniformBuffersPerShaderStage", limits.maxUniformBuffersPerShaderStage},
+          {"maxUniformBufferBindingSize", std::min(limits.maxUniformBufferBindingSize, kMaxBinding)},
           {"maxComputeWorkgroupStorageSize", limits.maxComputeWorkgroupStorageSize},
           {"maxComputeInvocationsPerWorkgroup", limits.maxComputeInvocationsPerWorkgroup},
           {"maxComputeWorkgroupSizeX", limits.maxComputeWorkgroupSizeX},
@@ -146,9 +148,13 @@ void Connection::describe(const List& features) {
   info_ = Dict{{"kind", "webgpu"},
                {"name", string_of(adapter.device)},
                {"adapterInfo", Dict{{"vendor", vendor_name(adapter.vendorID)},
+                                    {"architecture", string_of(adapter.architecture)},
                                     {"description", string_of(adapter.description)},
+                                    {"subgroupMinSize", adapter.subgroupMinSize},
+                                    {"subgroupMaxSize", adapter.subgroupMaxSize},
                                     {"isFallbackAdapter", adapter.adapterType == WGPUAdapterType_CPU}}},
                {"features", features},
+               {"wgslLanguageFeatures", List()},
                {"limits", limits_of(limits)}};
   api().AdapterInfoFreeMembers(adapter);
 }

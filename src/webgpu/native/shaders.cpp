@@ -8,17 +8,14 @@ namespace {
 // Explicit, because an automatic layout drops the bindings that a shader does not use.
 Owned<WGPUBindGroupLayout> create_layout(WGPUDevice device, const Dispatch& dispatch) {
   std::vector<WGPUBindGroupLayoutEntry> entries;
-  const auto add = [&](WGPUBufferBindingType type) {
+  for (const Binding& binding : dispatch.bindings) {
     WGPUBindGroupLayoutEntry entry{};
     entry.binding = static_cast<uint32_t>(entries.size());
     entry.visibility = WGPUShaderStage_Compute;
-    entry.buffer.type = type;
+    entry.buffer.type = binding.writable ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_ReadOnlyStorage;
+    if (binding.source == Binding::Source::uniforms) entry.buffer.type = WGPUBufferBindingType_Uniform;
     entries.push_back(entry);
-  };
-  for (const Binding& binding : dispatch.bindings) {
-    add(binding.writable ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_ReadOnlyStorage);
   }
-  if (!dispatch.uniforms.empty()) add(WGPUBufferBindingType_Uniform);
   WGPUBindGroupLayoutDescriptor descriptor = WGPU_BIND_GROUP_LAYOUT_DESCRIPTOR_INIT;
   descriptor.entryCount = entries.size();
   descriptor.entries = entries.data();

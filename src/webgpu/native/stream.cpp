@@ -16,7 +16,7 @@ constexpr uint64_t kMaxUnsubmittedBytes = uint64_t{4} << 20;
 
 }  // namespace
 
-Stream::~Stream() {
+Stream::~Stream() {  // NOLINT(bugprone-exception-escape): api() throws only before the library is loaded
   connection_->wait([&] { return in_flight_ == 0; });
 }
 

@@ -1,0 +1,94 @@
+#include "generate/decoder.h"
+
+#include <numeric>
+
+#include "core/copy.h"
+#include "core/strided.h"
+
+namespace kernelry::generate {
+namespace {
+
+// Tokens of a prompt in one run, which bounds its scratch memory.
+constexpr int64_t kChunk = 512;
+
+Layout cache_layout(const CachePart& part, int64_t length) {
+  return {part.dtype, {1, part.heads, length, part.head_size}};
+}
+
+}  // namespace
+
+Decoder::Decoder(std::shared_ptr<graph::Model> model, int64_t capacity)
+    : model_(std::move(model)), interface_(model_->program().graph()), capacity_(capacity) {
+  if (capacity < 1 || capacity > INT32_MAX) fail("the cache's capacity is {}, but must be 1 to 2³¹ - 1", capacity);
+  Backend& backend = model_->program().device().backend();
+  for (const CachePart& part : interface_.cache) {
+    // Zeros, since a kernel may multiply what is not in use by a weight of 0.
+    const Layout layout = cache_layout(part, interface_.in_place ? capacity : 0);
+    const Tensor zeros = host_tensor(layout);
+    std::fill_n(static_cast<char*>(writable(zeros).data), bytes_of(layout.dtype, layout.shape.count()), 0);
+    cache_.push_back(backend.upload(zeros.view()));
+  }
+}
+
+void Decoder::push(std::vector<int64_t> tokens) {
+  if (tokens.empty()) fail("there must be at least one token");
+  if (length_ + std::ssize(tokens) > capacity_)
+    fail("the cache holds {} tokens, too few for {} and {} more", capacity_, length_, tokens.size());
+  pending_ = std::move(tokens);
+  run_.reset();
+}
+
+bool Decoder::advance() {
+  if (run_ && arriving_) end_run(*run_);
+  if (pending_.empty()) return false;
+  if (!run_) start_run();
+  arriving_ = !run_->advance(nullptr);  // NOLINT(bugprone-unchecked-optional-access): start_run() has set it
+  return true;
+}
+
+// A cache in place has one shape at every step, and so has the mask: one plan serves all steps.
+Tensor Decoder::integers_for(const TensorInfo& input) const {
+  std::vector<int64_t> numbers(pending_.begin(), pending_.begin() + taken_);
+  if (input.name == "position_ids") std::iota(numbers.begin(), numbers.end(), length_);
+  if (input.name == "attention_mask") {
+    numbers.assign(length_ + taken_, 1);
+    if (interface_.in_place) numbers.resize(capacity_);
+  }
+  Tensor tensor = host_tensor({input.dtype, {1, std::ssize(numbers)}});
+  copy_elements(View(numbers.data(), tensor.shape()), input.dtype, writable(tensor).data);
+  return tensor;
+}
+
+// Only the last token needs logits, so it has a run of its own, and the others leave out the model's head.
+void Decoder::start_run() {
+  const bool last = pending_.size() == 1;
+  taken_ = last ? 1 : std::min<int64_t>(std::ssize(pending_) - 1, kChunk);
+  std::vector<Argument> feeds;
+  for (const TensorInfo& input : interface_.integers) feeds.push_back({input.name, integers_for(input)});
+  std::vector<Destination> bound;
+  next_cache_ = cache_;
+  Backend& backend = model_->program().device().backend();
+  for (size_t i = 0; i < cache_.size(); ++i) {
+    const CachePart& part = interface_.cache[i];
+    if (!interface_.in_place) next_cache_[i] = backend.allocate(cache_layout(part, length_ + taken_));
+    feeds.push_back({part.past, cache_[i]});
+    bound.push_back({part.present, next_cache_[i]});
+  }
+  const std::string& wanted = last ? interface_.logits : interface_.cache[0].present;
+  run_.emplace(model_->start({wanted}, feeds, graph::Destined::host, bound));
+  arriving_ = false;
+}
+
+void Decoder::end_run(graph::Run& run) {
+  run.end();
+  if (pending_.size() == 1) {
+    const Tensor& all = run.results()[0];
+    logits_ = {all.storage(), Layout(all.dtype(), {all.shape().count()}), all.offset()};
+  }
+  cache_ = std::exchange(next_cache_, {});
+  length_ += taken_;
+  pending_.erase(pending_.begin(), pending_.begin() + taken_);
+  run_.reset();
+}
+
+}  // namespace kernelry::generate
