@@ -1,4 +1,13 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
+
+// The longest file starts first, and the others share the second worker meanwhile.
+class PackagesFirst extends BaseSequencer {
+  async sort(files) {
+    const place = ({ moduleId }) => (moduleId.endsWith("packages.test.js") ? 0 : 1);
+    return (await super.sort(files)).sort((a, b) => place(a) - place(b));
+  }
+}
 
 export default defineConfig({
   test: {
@@ -7,7 +16,10 @@ export default defineConfig({
     hookTimeout: 600_000,
     // The package as it is built, not as Vite would transform it.
     server: { deps: { external: [/\/dist\//] } },
+    env: { KERNELRY_TUNING: "none" }, // not the table of whoever runs the tests
     maxWorkers: 2,
+    sequence: { sequencer: PackagesFirst },
+    unstubEnvs: true,
     restoreMocks: true,
   },
 });

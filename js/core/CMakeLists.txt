@@ -21,15 +21,32 @@ include(${root}/cmake/sources.cmake)
 list(FILTER sources EXCLUDE REGEX "src/webgpu/native/|src/core/background")
 file(GLOB own_sources CONFIGURE_DEPENDS *.cpp)
 
+set(loading_sources ${sources})
+list(FILTER loading_sources INCLUDE REGEX "/src/(formats|graph|harness|jinja|package|tune)/")
+list(REMOVE_ITEM sources ${vector_sources} ${loading_sources})
+
+include_directories(${root}/include ${root}/src ${root}/kernels)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
+add_compile_definitions(NDEBUG HWY_COMPILE_ONLY_STATIC)
+add_compile_options(-msimd128 -fwasm-exceptions -ffp-contract=off -Wall -Wextra -Wno-sign-compare)
+
+# The download is small because only the vector code is built for speed, and what runs once for size alone.
+add_library(loading OBJECT ${loading_sources})
+target_compile_options(loading PRIVATE -Oz)
+include_common_headers(loading)
+compile_by_folder(loading)
+
+add_library(vectors OBJECT ${vector_sources})
+target_compile_options(vectors PRIVATE -O2)
+include_common_headers(vectors <hwy/base.h>)
+
 add_executable(kernelry ${sources} ${own_sources})
+target_link_libraries(kernelry PRIVATE loading vectors)
 set_target_properties(kernelry PROPERTIES SUFFIX .wasm)
-target_include_directories(kernelry PRIVATE ${root}/include ${root}/src ${root}/kernels)
-target_include_directories(kernelry SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include)
-target_precompile_headers(kernelry PRIVATE ${common_headers})
-target_compile_definitions(kernelry PRIVATE NDEBUG HWY_COMPILE_ONLY_STATIC)
-target_compile_options(kernelry PRIVATE -O2 -msimd128 -fwasm-exceptions -ffp-contract=off -Wall -Wextra -Wno-sign-compare
-                       -include ${root}/src/cpu/targets.h)
+target_compile_options(kernelry PRIVATE -Os)
+include_common_headers(kernelry)
+compile_by_folder(kernelry)
 # Optimizing at the link would save a tenth of the size, but needs a newer Binaryen than Emscripten's package brings.
-target_link_options(kernelry PRIVATE -O1 -Wl,--strip-all -fwasm-exceptions --no-entry -sSTANDALONE_WASM -sFILESYSTEM=0
-                    -sERROR_ON_UNDEFINED_SYMBOLS=0 -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=4MB
-                    -Wl,--stack-first)
+target_link_options(kernelry PRIVATE -O1 -Wl,--strip-all,--compress-relocations -fwasm-exceptions --no-entry
+                    -sSTANDALONE_WASM -sFILESYSTEM=0 -sERROR_ON_UNDEFINED_SYMBOLS=0 -sALLOW_MEMORY_GROWTH
+                    -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=4MB -Wl,--stack-first)

@@ -48,9 +48,10 @@ class FrontDriver final : public webgpu::Driver {
 
   std::shared_ptr<const Object> compile(const Dispatch& dispatch, const Plan& plan) override {
     List types;
-    for (const Binding& binding : dispatch.bindings)
-      types.emplace_back(binding.writable ? "storage" : "read-only-storage");
-    if (!dispatch.uniforms.empty()) types.emplace_back("uniform");
+    for (const Binding& binding : dispatch.bindings) {
+      const char* storage = binding.writable ? "storage" : "read-only-storage";
+      types.emplace_back(binding.source == Binding::Source::uniforms ? "uniform" : storage);
+    }
     std::string shader;
     encode(Dict{{"label", dispatch.id}, {"code", dispatch.wgsl}, {"types", types}}, shader);
     const auto pipeline = std::make_shared<Numbered>(front_compile(shader.data()));

@@ -33,5 +33,8 @@ KERNELRY_IMPORT(write) void front_write(int32_t to, double offset, const void* d
 // The bytes have arrived when the front next says so. False if it fails.
 KERNELRY_IMPORT(read) bool front_read(int32_t from, double offset, void* to, double bytes);
 
+// `text` is an encoded value.
+KERNELRY_IMPORT(warn) void front_warn(const char* text);
+
 KERNELRY_IMPORT(fetchFile) void front_fetch_file(int32_t file, double offset, void* to, double bytes);
 KERNELRY_IMPORT(releaseFile) void front_release_file(int32_t file);

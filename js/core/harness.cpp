@@ -9,9 +9,10 @@ namespace {
 using harness::Benchmark;
 using harness::Tester;
 
-// The operator, and a filter.
+// The kernel, a filter, and whether to be quick.
 const Handler kTester("tester", [](std::span<const Value> arguments) -> Value {
-  return keep(std::make_shared<Tester>(get_kernel(arguments[0].as_string(), device()), arguments[1].as_string()));
+  return keep(std::make_shared<Tester>(kept_as<Kernel>(arguments[0]),
+                                       harness::Selection{arguments[1].as_string(), arguments[2].truthy()}));
 });
 
 // Gives the progress, and an outcome if there is one; nothing at the end.
@@ -37,26 +38,25 @@ harness::Case case_named(const Kernel& kernel, const Value& file, const Value& n
   fail("{}: {} has no case '{}'", kernel.name(), file.as_string(), name.as_string());
 }
 
-// The operator, and "test.json" or "bench.json".
+// The kernel, and "test.json" or "bench.json".
 const Handler kCases("cases", [](std::span<const Value> arguments) -> Value {
   List names;
-  for (const harness::Case& one : cases_of(get_kernel(arguments[0].as_string(), device()), arguments[1]))
-    names.emplace_back(one.name);
+  for (const harness::Case& one : cases_of(kept_as<Kernel>(arguments[0]), arguments[1])) names.emplace_back(one.name);
   return names;
 });
 
 // The same, a case, and a variant.
 const Handler kExplainCase("explainCase", [](std::span<const Value> arguments) {
-  const Kernel kernel = get_kernel(arguments[0].as_string(), device());
+  const Kernel& kernel = kept_as<Kernel>(arguments[0]);
   const harness::Case one = case_named(kernel, arguments[1], arguments[2]);
-  harness::CaseCall call(one);
+  harness::CaseCall call(one, kernel.package());
   call.options.variant = arguments[3].as_string();
   return kernel.explain(call.arguments, call.options);
 });
 
-// The operator, a case, and a variant.
+// The kernel, a case, and a variant.
 const Handler kBenchmark("benchmark", [](std::span<const Value> arguments) -> Value {
-  const Kernel kernel = get_kernel(arguments[0].as_string(), device());
+  const Kernel& kernel = kept_as<Kernel>(arguments[0]);
   return keep(
       std::make_shared<Benchmark>(kernel, case_named(kernel, "bench.json", arguments[1]), arguments[2].as_string()));
 });

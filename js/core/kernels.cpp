@@ -1,4 +1,6 @@
 // The requests for operators.
+#include "front.h"
+#include "package/bundle.h"
 #include "package/card.h"
 #include "tensors.h"
 
@@ -6,12 +8,13 @@ namespace kernelry::js {
 namespace {
 
 // After the kernel and its arguments come the attributes, the destinations, the wanted keys, the variant, the
-// tunables and the opset.
+// tunables, the opset and what is declared of the outputs.
 CallOptions options_of(std::span<const Value> arguments) {
   CallOptions options{.attrs = arguments[2].members(),
                       .variant = arguments[5].as_string(),
                       .tunables = arguments[6].members(),
-                      .opset = static_cast<int>(arguments[7].as_int())};
+                      .opset = static_cast<int>(arguments[7].as_int()),
+                      .declared = arguments[8].members()};
   for (const Argument& destination : arguments_of(arguments[3]))
     options.outputs.push_back({destination.key, std::get<Tensor>(destination.value)});
   for (const Value& key : arguments[4].as_list()) options.wanted.push_back(key.as_string());
@@ -32,10 +35,28 @@ List list_of(const std::vector<std::string>& names) { return {names.begin(), nam
 
 const Handler kList("listKernels", [](std::span<const Value>) -> Value { return list_of(list_kernels()); });
 
-// The name and the version. Gives its number, its full name, and each output's key and ONNX name.
+// From the front's number for a file and its size.
+std::string bytes_of_file(const Value& name) {
+  const auto number = static_cast<int32_t>(name.as_list()[0].as_int());
+  std::string bytes(name.as_list()[1].as_int(), '\0');
+  front_fetch_file(number, 0, bytes.data(), static_cast<double>(bytes.size()));
+  front_release_file(number);
+  return bytes;
+}
+
+// A place, its bundle so far, and whether to verify.
+const Handler kFilesToFetch("filesToFetch", [](std::span<const Value> arguments) -> Value {
+  return list_of(files_to_fetch(arguments[0].as_string(), bytes_of_file(arguments[1]), arguments[2].truthy()));
+});
+
+// A name, or a place and its bundle; then the version, whether to verify, and the expected name. Gives the kernel's
+// number, its full name, and each output's key and ONNX name.
 const Handler kKernel("kernel", [](std::span<const Value> arguments) -> Value {
-  const auto kernel =
-      std::make_shared<Kernel>(get_kernel(arguments[0].as_string(), device(), static_cast<int>(arguments[1].as_int())));
+  const std::string& name = arguments[0].as_string();
+  const LoadOptions options{static_cast<int>(arguments[2].as_int()), arguments[3].truthy(), arguments[4].as_string()};
+  const auto kernel = std::make_shared<Kernel>(
+      arguments[1].is_defined() ? Kernel(package_in_bundle(name, bytes_of_file(arguments[1]), options), device())
+                                : get_kernel(name, device(), options));
   List outputs;
   for (const Port& port : kernel->package().outputs) outputs.emplace_back(List{port.key, port.role});
   return List{keep(kernel), kernel->name(), outputs};
@@ -60,16 +81,33 @@ const Handler kOutputKey("outputKey", [](std::span<const Value> arguments) -> Va
   });
 });
 
-// Gives each output under its key, but for those that had a destination.
+// If outputs are counted and the device could not be waited for, their facts; else nothing.
+Value uncounted(const Kernel& kernel, std::span<const Argument> inputs, const CallOptions& options,
+                const Results& results) {
+  const Package& package = kernel.package();
+  if (!package.counts || !results.tensors().back().storage()) return {};
+  const auto is_count = [&](std::string_view key) { return output_index(package, key) + 1 == package.outputs.size(); };
+  if (std::ranges::any_of(options.wanted, is_count) ||
+      std::ranges::any_of(options.outputs, is_count, &Destination::key))
+    return {};
+  return kernel.explain(inputs, options)["outputs"];
+}
+
+// Gives each output under its key, but for those that had a destination. One whose size is yet to be read comes with
+// that axis and its place among the counts, which are then the last output.
 const Handler kCall("call", [](std::span<const Value> arguments) -> Value {
   const CallOptions options = options_of(arguments);
   const auto& kernel = kept_as<Kernel>(arguments[0]);
-  const Results results = kernel(arguments_of(arguments[1]), options);
+  const std::vector<Argument> inputs = arguments_of(arguments[1]);
+  const Results results = kernel(inputs, options);
+  const Value facts = uncounted(kernel, inputs, options, results);
   const auto port_of = [&](const Destination& destination) { return output_index(kernel.package(), destination.key); };
   List outputs;
   for (size_t i = 0; i < results.tensors().size(); ++i) {
     if (!results.tensors()[i].storage() || std::ranges::count(options.outputs, i, port_of) > 0) continue;
-    outputs.emplace_back(List{results.key(i), handed_over(results.tensors()[i])});
+    List output{results.key(i), handed_over(results.tensors()[i])};
+    if (facts.is_defined()) output.insert(output.end(), {facts[results.key(i)]["counted"], i});
+    outputs.emplace_back(std::move(output));
   }
   return outputs;
 });

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "codec.h"
+#include "core/warn.h"
 #include "driver.h"
 #include "front.h"
 
@@ -41,6 +42,11 @@ std::pair<Status, Value> answer(const char* bytes) {
 
 // With the info of a GPUDevice, or without for the CPU.
 const Handler kOpen("open", [](std::span<const Value> arguments) -> Value {
+  on_warning([](const std::string& text) {
+    std::string encoded;
+    encode(text, encoded);
+    front_warn(encoded.data());
+  });
   offer_gpu(arguments[0]);
   state().device = Device::shared(arguments[0].is_defined() ? "webgpu" : "cpu");
   return {};

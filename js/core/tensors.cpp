@@ -28,6 +28,12 @@ const Handler kAdopt("adopt", [](std::span<const Value> arguments) {
   return handed_over(webgpu::adopt(device().backend(), std::move(buffer), {DType::float32, {0}}));
 });
 
+// Its buffer has been shown to the caller, who may write to it at any time.
+const Handler kExpose("expose", [](std::span<const Value> arguments) -> Value {
+  webgpu::gpu_storage(tensor_named(arguments[0])).twins() = {{}, true};
+  return {};
+});
+
 // The type that elements of this one have in the device's memory.
 const Handler kStored("stored", [](std::span<const Value> arguments) -> Value {
   const DType dtype = dtype_named(arguments[0].as_string());

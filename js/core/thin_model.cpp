@@ -20,6 +20,7 @@ class Thinner {
   // What it does not understand it copies, for the reader to judge.
   std::string message(uint64_t at, uint64_t end, size_t depth) const {
     std::string thin;
+    std::string reference;  // it goes last, since the tensor may go on to say that its data is its own
     uint64_t copied = at;
     while (at < end) {
       const uint64_t start = at;
@@ -32,7 +33,7 @@ class Thinner {
       if (key >> 3 != kPath.at(depth) || length < kLeastLeftOut) continue;
       copy(copied, start, thin);
       copied = at;
-      protozero::pbf_writer writer(thin);
+      protozero::pbf_writer writer(depth + 1 < kPath.size() ? thin : reference);
       if (depth + 1 < kPath.size()) {
         writer.add_message(static_cast<uint32_t>(key >> 3), message(at - length, at, depth + 1));
       } else {
@@ -40,7 +41,7 @@ class Thinner {
       }
     }
     copy(copied, end, thin);
-    return thin;
+    return thin + reference;
   }
 
  private:

@@ -1,8 +1,8 @@
-// Serves and builds both pages. The relative base lets the build be hosted under any path.
+// Serves and builds the pages. The relative base lets the build be hosted under any path.
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vite";
 
-const pages = ["index.html", "search.html"].map((name) => fileURLToPath(new URL(name, import.meta.url)));
+const pages = ["index.html", "search.html", "chat.html"].map((name) => fileURLToPath(new URL(name, import.meta.url)));
 
 export default defineConfig({
   base: "./",

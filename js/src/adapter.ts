@@ -1,5 +1,5 @@
 // Finds a GPUDevice, and describes one the way that manifests see it.
-import { findGpu } from "#platform";
+import { dropsChecks, findGpu } from "#platform";
 
 import { KernelryError, messageOf } from "./error.js";
 
@@ -10,6 +10,8 @@ const LIMITS = {
   maxBufferSize: 2 ** 48,
   maxStorageBufferBindingSize: 2 ** 31 - 256,
   maxStorageBuffersPerShaderStage: Infinity,
+  maxUniformBuffersPerShaderStage: Infinity,
+  maxUniformBufferBindingSize: 2 ** 31 - 256,
   maxComputeWorkgroupStorageSize: Infinity,
   maxComputeInvocationsPerWorkgroup: Infinity,
   maxComputeWorkgroupSizeX: Infinity,
@@ -40,6 +42,9 @@ export interface DeviceInfo {
     subgroupMatrixConfigs: SubgroupMatrixConfig[];
   };
   features?: string[];
+  wgslLanguageFeatures?: string[];
+  /** False where kernelry has turned them off, for its own shaders. */
+  boundsChecks?: boolean;
   /** Experimental features that a shader did not compile with, and the compiler's message. */
   withdrawnFeatures?: Record<string, string>;
   limits?: Record<string, number>;
@@ -50,6 +55,9 @@ type AdapterInfo = Partial<GPUAdapterInfo> & { subgroupMatrixConfigs?: Iterable<
 
 // In Node only the adapter tells them, and its devices do not.
 const configsSeen = new Map<string, SubgroupMatrixConfig[]>();
+
+const unchecked = new WeakSet<GPUDevice>();
+let languageFeatures: Iterable<string> | undefined;
 
 function identityOf({ vendor, device, description }: AdapterInfo): string {
   return JSON.stringify([vendor, device, description]);
@@ -81,11 +89,15 @@ export function deviceDescriptor(adapter: GPUAdapter): GPUDeviceDescriptor {
 }
 
 /** @internal */
-export async function requestGpuDevice(): Promise<GPUDevice> {
+export async function requestGpuDevice(checked: boolean): Promise<GPUDevice> {
   try {
-    const adapter = await (await findGpu()).requestAdapter({ powerPreference: "high-performance" });
+    const gpu = await findGpu(checked);
+    languageFeatures = gpu.wgslLanguageFeatures;
+    const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
     if (!adapter) throw new Error("it found no adapter");
-    return await adapter.requestDevice(deviceDescriptor(adapter));
+    const device = await adapter.requestDevice(deviceDescriptor(adapter));
+    if (!checked && dropsChecks()) unchecked.add(device);
+    return device;
   } catch (error) {
     throw new KernelryError(`WebGPU is not available: ${messageOf(error)}`, { cause: error });
   }
@@ -111,6 +123,12 @@ export function describe(device: GPUDevice): DeviceInfo {
       subgroupMatrixConfigs,
     },
     features: FEATURES.filter((feature) => device.features.has(feature)),
+    wgslLanguageFeatures: [
+      ...(languageFeatures ??
+        (globalThis.navigator as Partial<Navigator> | undefined)?.gpu?.wgslLanguageFeatures ??
+        []),
+    ],
+    boundsChecks: !unchecked.has(device),
     limits: limitsOf(device.limits),
   };
 }

@@ -18,6 +18,22 @@ export type TypedArray =
   | Uint32Array
   | BigUint64Array;
 
+// For the CPU only. An element takes a byte, and its code lies in the low bits.
+const TINY = {
+  float8e4m3fn: Uint8Array,
+  float8e4m3fnuz: Uint8Array,
+  float8e5m2: Uint8Array,
+  float8e5m2fnuz: Uint8Array,
+  uint4: Uint8Array,
+  int4: Uint8Array,
+  float4e2m1: Uint8Array,
+  float8e8m0: Uint8Array,
+  uint2: Uint8Array,
+  int2: Uint8Array,
+  float6e2m3: Uint8Array,
+  float6e3m2: Uint8Array,
+};
+
 // The first type of an array is the one that it means by itself.
 const ARRAYS = {
   float32: Float32Array,
@@ -33,6 +49,7 @@ const ARRAYS = {
   uint32: Uint32Array,
   uint64: BigUint64Array,
   bool: Uint8Array,
+  ...TINY,
 };
 
 export type DType = keyof typeof ARRAYS;
@@ -56,6 +73,11 @@ const Half = (globalThis as Partial<typeof globalThis>).Float16Array;
 /** @internal */
 export function sizeOf(dtype: DType): number {
   return ARRAYS[dtype].BYTES_PER_ELEMENT;
+}
+
+/** @internal */
+export function isForCpuOnly(dtype: DType): boolean {
+  return dtype === "float64" || dtype in TINY;
 }
 
 /** @internal */
@@ -106,8 +128,8 @@ export function typesHeldBy(data: unknown): DType[] {
 }
 
 function fromList(name: string, list: unknown[], dtype: DType): TypedArray {
-  if (dtype === "bfloat16" || (dtype === "float16" && !Half)) {
-    throw new KernelryError(`${name} is ${dtype}, so its data must be a Uint16Array of bits`);
+  if (dtype === "bfloat16" || dtype in TINY || (dtype === "float16" && !Half)) {
+    throw new KernelryError(`${name} is ${dtype}, so its data must be a ${ARRAYS[dtype].name} of bits`);
   }
   const data = arrayOver(new ArrayBuffer(list.length * sizeOf(dtype)), dtype, false);
   const whole = !dtype.includes("float");

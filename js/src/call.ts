@@ -2,7 +2,7 @@
 import { checkedShape, checkedType, countOf, shown, typesHeldBy, type TypedArray } from "./arrays.js";
 import { MUST_WAIT } from "./core.js";
 import { checkOptions, KernelryError, kindOf } from "./error.js";
-import { checkedRecord, checkedTensor, isRecord, staysOnDevice, type Found } from "./inputs.js";
+import { checkedInput, checkedRecord, checkedTensor, isRecord, staysOnDevice, type Found } from "./inputs.js";
 import type { CallOptions, Explanation } from "./kernel.js";
 import type { Line, Opening } from "./line.js";
 import type { Operator } from "./operator.js";
@@ -14,18 +14,29 @@ const OPTIONS = ["attrs", "args", "outputs", "output", "variant", "tunables", "o
 // A key, then a tensor or else a value.
 type Argument = [key: string, tensor: Handle | undefined, value: unknown];
 
+// With the last two, the last output holds the sizes of the counted axes.
+type Result = [key: string, handle: Handle, countedAxis?: number, place?: number];
+
+/** Gives counted outputs their sizes, and takes the counts away. */
+async function trim({ runtime, transfers }: Opening, outputs: Result[]): Promise<void> {
+  const [, handle] = outputs.pop() as Result;
+  runtime.dropLater(handle[0]);
+  const counts = transfers.fetch(handle, false);
+  await runtime.downloads();
+  const sizes = counts().data as Uint32Array;
+  for (const [, [, , shape], axis, place = 0] of outputs)
+    if (axis !== undefined) shape[axis] = Math.min(shape[axis] ?? 0, sizes[place] ?? 0);
+}
+
 interface Expectation {
   shape?: unknown;
   dtype?: unknown;
   data?: unknown;
 }
 
-function check(key: string, { shape, dtype, data }: Expectation, [, type, sizes]: Handle): void {
+function check(key: string, { data }: Expectation, [, type, sizes]: Handle): void {
   const wrong = (given: string): KernelryError =>
     new KernelryError(`the output ${key} is ${type} ${shown(sizes)}, but ${given}`);
-  if (shape !== undefined && shown(checkedShape(key, shape)) !== shown(sizes))
-    throw wrong(`outputs says ${shown(shape as number[])}`);
-  if (dtype !== undefined && checkedType(key, dtype) !== type) throw wrong(`outputs says ${dtype as string}`);
   if (data === undefined) return;
   if (!typesHeldBy(data).includes(type)) throw wrong(`its destination is ${kindOf(data)}`);
   if ((data as TypedArray).length !== countOf(sizes))
@@ -38,6 +49,7 @@ export class Call {
   readonly #values: Argument[] = [];
   readonly #destinations: [string, Found, DeviceTensor][] = [];
   readonly #expectations: [string, Expectation][] = [];
+  #declared: Record<string, unknown> | undefined;
   readonly #settings: [attrs: unknown, variant: string, tunables: unknown, opset: number];
   readonly #stays: boolean;
 
@@ -62,11 +74,12 @@ export class Call {
 
   async run(opening: Opening, operator: Operator): Promise<Record<string, unknown>> {
     const { runtime, transfers } = opening;
-    const outputs = await runtime.askPatiently<[string, Handle][]>("call", ...(await this.#request(opening, operator)));
+    const outputs = await runtime.askPatiently<Result[]>("call", ...(await this.#request(opening, operator)));
     const bits = this.#tensors.some(([, found]) => found.bits);
     const results: Record<string, unknown> = {};
     const kept = new Set<Handle>();
     try {
+      if (outputs.at(-1)?.[3] !== undefined) await trim(opening, outputs);
       const expectations = new Map(this.#expectations.map(([name, each]) => [operator.outputKey(name), each]));
       const arriving = outputs.map(([key, handle]) => {
         const expected = expectations.get(key);
@@ -110,7 +123,7 @@ export class Call {
           undefined,
         ]);
       } else {
-        this.#tensors.push([key, checkedTensor(key, input, this.#line)]);
+        this.#tensors.push([key, checkedInput(key, input, this.#line)]);
       }
     }
   }
@@ -126,11 +139,18 @@ export class Call {
     } else {
       if (request !== true && request !== null) checkOptions(`outputs.${name}`, request, ["shape", "dtype", "data"]);
       this.#expectations.push([name, isRecord(request) ? { ...request } : {}]);
+      const { shape, dtype }: Expectation = isRecord(request) ? request : {};
+      if (shape === undefined && dtype === undefined) return;
+      (this.#declared ??= {})[name] = {
+        ...(shape !== undefined && { shape: checkedShape(name, shape) }),
+        ...(dtype !== undefined && { dtype: checkedType(name, dtype) }),
+      };
     }
   }
 
   async #request(opening: Opening, operator: Operator): Promise<unknown[]> {
     const { runtime } = opening;
+    for (const [, { arrival }] of this.#tensors) if (arrival) await arrival;
     const tensors = this.#tensors.map(([key, { find, resident }]): Argument => {
       const handle = find(opening);
       if (!resident || handle[3] || !operator.needsValues(key)) return [key, handle, undefined];
@@ -148,6 +168,7 @@ export class Call {
       destinations,
       this.#expectations.map(([name]) => name),
       ...rest,
+      this.#declared,
     ];
   }
 }

@@ -47,6 +47,10 @@ export class Core {
         return 0;
       },
       environ_get: () => 0,
+      random_get: (at = 0, count = 0) => {
+        crypto.getRandomValues(this.bytes(at, count));
+        return 0;
+      },
     };
     const imports: Record<string, Imports> = {};
     for (const { module: from, name } of WebAssembly.Module.imports(module)) {

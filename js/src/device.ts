@@ -17,9 +17,9 @@ export class Device {
   readonly line: Line;
 
   /** @internal */
-  constructor(gpuDevice: GPUDevice | undefined, owned: boolean) {
+  constructor(gpuDevice: GPUDevice | undefined, owned: boolean, checked = false) {
     this.kind = gpuDevice ? "webgpu" : "cpu";
-    this.line = new Line(gpuDevice, owned);
+    this.line = new Line(gpuDevice, owned, checked);
   }
 
   /** For buffers and passes of your own. One that kernelry opened is replaced after a loss or dispose(). */
@@ -67,6 +67,21 @@ export class Device {
     return Recording.of(this.line, calls);
   }
 
+  /** Adds the entries of a table that tuning has written. False, with a warning, if it is damaged or for another. */
+  async loadTuning(table: string): Promise<boolean> {
+    if (typeof table !== "string") throw new KernelryError(`a tuning table is its text, not ${kindOf(table)}`);
+    return this.line.run(({ runtime }) => {
+      const taken = runtime.ask<boolean>("loadTuning", "that was given", table, true);
+      this.line.tuning = runtime.ask<string>("tuningTable", undefined);
+      return taken;
+    });
+  }
+
+  /** The text of its tuning table, to be saved. */
+  tuning(): Promise<string> {
+    return this.line.run(({ runtime }) => runtime.ask<string>("tuningTable", undefined));
+  }
+
   /** Waits until all calls so far have finished. */
   synchronize(): Promise<void> {
     return this.line.run(({ runtime }) => runtime.idle());
@@ -81,6 +96,8 @@ export class Device {
 let cpu: Device | undefined;
 let gpu: Promise<Device> | undefined;
 let openGpu: Device | undefined;
+let checkedGpu: Promise<Device> | undefined;
+let openCheckedGpu: Device | undefined;
 let gpuOrCpu: Promise<Device> | undefined;
 const brought = new WeakMap<GPUDevice, Device>();
 
@@ -89,7 +106,7 @@ function sharedCpu(): Device {
 }
 
 function sharedGpu(): Promise<Device> {
-  return (gpu ??= requestGpuDevice().then(
+  return (gpu ??= requestGpuDevice(false).then(
     (gpuDevice) => (openGpu = new Device(gpuDevice, true)),
     (error: unknown) => {
       gpu = undefined;
@@ -110,7 +127,7 @@ async function chosen(choice: DeviceChoice | undefined): Promise<Device> {
   if (typeof (choice as Partial<GPUDevice> | null)?.createComputePipelineAsync !== "function") {
     throw new KernelryError(`the device is ${kindOf(choice)}, but must be "webgpu", "cpu", "auto" or a GPUDevice`);
   }
-  if (openGpu?.gpuDevice === choice) return openGpu;
+  for (const own of [openGpu, openCheckedGpu]) if (own?.gpuDevice === choice) return own;
   const device = brought.get(choice) ?? new Device(choice, false);
   brought.set(choice, device);
   return device;
@@ -123,7 +140,24 @@ export async function getDevice(choice?: DeviceChoice): Promise<Device> {
   return device;
 }
 
+/** @internal For shaders from outside: that device, or where it lacks bounds checks the same GPU with them. */
+export async function withBoundsChecks(device: Device): Promise<Device> {
+  if (!device.gpuDevice || describe(device.gpuDevice).boundsChecks) return device;
+  checkedGpu ??= requestGpuDevice(true).then(
+    (gpuDevice) => {
+      openCheckedGpu = new Device(gpuDevice, true, true);
+      [openCheckedGpu.line.sibling, device.line.sibling] = [device.line, openCheckedGpu.line];
+      return openCheckedGpu;
+    },
+    (error: unknown) => {
+      checkedGpu = undefined;
+      throw error;
+    },
+  );
+  return checkedGpu;
+}
+
 /** Disposes of the devices that kernelry has opened itself. */
 export async function disposeSharedKernelRuntime(): Promise<void> {
-  await Promise.all([cpu?.dispose(), openGpu?.dispose()]);
+  await Promise.all([cpu?.dispose(), openGpu?.dispose(), openCheckedGpu?.dispose()]);
 }

@@ -1,7 +1,12 @@
 // Runs the packages' test.json and bench.json, with the core's own checks.
-import { getDevice, type DeviceChoice } from "./device.js";
-import type { Explanation } from "./kernel.js";
-import type { Opening } from "./line.js";
+import type { DeviceChoice } from "./device.js";
+import { getKernel, type Explanation, type Kernel } from "./kernel.js";
+import type { Runtime } from "./runtime.js";
+
+export { tune, type Tuned, type TuneOptions } from "./tune.js";
+
+/** A kernel, which brings its own device, or what getKernel() takes. */
+export type Subject = Kernel | string;
 
 export type CaseFile = "test.json" | "bench.json";
 
@@ -29,6 +34,8 @@ export interface TestOptions {
   device?: DeviceChoice;
   /** Only the cases whose names contain this. With none, a variant that no case reaches is a failure. */
   filter?: string;
+  /** Each case in one of its types, and in more only to reach every variant. */
+  quick?: boolean;
   /** Is also given the share of the operator's cases that have been begun. */
   onOutcome?: (outcome: Outcome, progress: number) => void;
   signal?: AbortSignal;
@@ -42,30 +49,35 @@ export interface CaseOptions {
 const ROUNDS = 5;
 const LONGEST_TURN_MS = 30;
 
-async function inJob<T>(device: DeviceChoice | undefined, job: (opening: Opening) => T | Promise<T>): Promise<T> {
-  return (await getDevice(device)).line.run(job);
+async function inJob<T>(
+  operator: Subject,
+  device: DeviceChoice | undefined,
+  job: (runtime: Runtime, kernel: number) => T | Promise<T>,
+): Promise<T> {
+  const kernel = typeof operator === "function" ? operator : await getKernel(operator, { device });
+  return kernel.device.line.run((opening) => job(opening.runtime, kernel.find(opening).number));
 }
 
 /** The names of the cases that the device has the types for. */
-export function listCases(operator: string, file: CaseFile, device?: DeviceChoice): Promise<string[]> {
-  return inJob(device, ({ runtime }) => runtime.ask<string[]>("cases", operator, file));
+export function listCases(operator: Subject, file: CaseFile, device?: DeviceChoice): Promise<string[]> {
+  return inJob(operator, device, (runtime, kernel) => runtime.ask<string[]>("cases", kernel, file));
 }
 
 export function explainCase(
-  operator: string,
+  operator: Subject,
   file: CaseFile,
   name: string,
   options: CaseOptions = {},
 ): Promise<Explanation> {
-  return inJob(options.device, ({ runtime }) =>
-    runtime.ask<Explanation>("explainCase", operator, file, name, options.variant ?? ""),
+  return inJob(operator, options.device, (runtime, kernel) =>
+    runtime.ask<Explanation>("explainCase", kernel, file, name, options.variant ?? ""),
   );
 }
 
 /** Runs every eligible variant on every case, with poisoned outputs and guards. A `signal` ends it early. */
-export function testKernel(operator: string, options: TestOptions = {}): Promise<Outcome[]> {
-  return inJob(options.device, async ({ runtime }) => {
-    const tester = runtime.ask<number>("tester", operator, options.filter ?? "");
+export function testKernel(operator: Subject, options: TestOptions = {}): Promise<Outcome[]> {
+  return inJob(operator, options.device, async (runtime, kernel) => {
+    const tester = runtime.ask<number>("tester", kernel, options.filter ?? "", options.quick ?? false);
     runtime.dropLater(tester);
     const outcomes: Outcome[] = [];
     for (let turn = performance.now(); ;) {
@@ -86,12 +98,12 @@ export function testKernel(operator: string, options: TestOptions = {}): Promise
 
 /** Times a case for about `seconds`, with its tensors on the device. */
 export function benchCase(
-  operator: string,
+  operator: Subject,
   name: string,
   options: CaseOptions & { seconds?: number } = {},
 ): Promise<Measurement> {
-  return inJob(options.device, async ({ runtime }) => {
-    const benchmark = runtime.ask<number>("benchmark", operator, name, options.variant ?? "");
+  return inJob(operator, options.device, async (runtime, kernel) => {
+    const benchmark = runtime.ask<number>("benchmark", kernel, name, options.variant ?? "");
     runtime.dropLater(benchmark);
     const facts = await runtime.askPatiently<Omit<Measurement, "seconds" | "spread">>("warmUp", benchmark);
     const timeCalls = async (calls: number): Promise<number> => {

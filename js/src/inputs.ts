@@ -14,6 +14,8 @@ export interface Found {
   find: Finder;
   resident: boolean;
   bits: boolean;
+  /** To be awaited before `find`. */
+  arrival?: Promise<unknown>;
 }
 
 /** @internal */
@@ -39,6 +41,24 @@ export function checkedTensor(name: string, input: unknown, line: Line): Found {
   }
   const hint = input instanceof Promise ? "; await it first" : "";
   throw new KernelryError(`${name} is ${kindOf(input)}, but must be { data, shape } or a tensor on the device${hint}`);
+}
+
+let warnedOfCrossing = false;
+
+/** @internal The same for an input, which may also cross from the same GPU's other device in Node. */
+export function checkedInput(name: string, input: unknown, line: Line): Found {
+  if (!(input instanceof DeviceTensor) || !input.isOn(line.sibling)) return checkedTensor(name, input, line);
+  if (!warnedOfCrossing) {
+    console.warn(
+      `kernelry: ${name} is copied through the host, since packages from outside run on a device with bounds checks. ` +
+        "Use such a kernel's `device` for all kernels and tensors.",
+    );
+  }
+  warnedOfCrossing = true;
+  let found: Found;
+  const arrival = input.read().then((host) => (found = checkedTensor(name, host, line)));
+  arrival.catch(() => {}); // the call reports it in its turn
+  return { find: (opening) => found.find(opening), resident: false, bits: input.bits, arrival };
 }
 
 /** @internal */

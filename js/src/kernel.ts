@@ -1,10 +1,12 @@
 // Operators, ready to be called.
 import type { DType, HostTensor, TypedArray } from "./arrays.js";
 import { Call } from "./call.js";
-import { getDevice, type Device, type DeviceChoice } from "./device.js";
-import { checkOptions, KernelryError, kindOf, messageOf } from "./error.js";
+import type { Device } from "./device.js";
+import { getDevice } from "./device.js";
+import { KernelryError, messageOf } from "./error.js";
 import type { Output, TensorInput } from "./inputs.js";
-import { Operator } from "./operator.js";
+import { loadOperator, type KernelOptions } from "./load.js";
+import type { OperatorFinder } from "./operator.js";
 import type { BufferInput, DeviceTensor } from "./tensor.js";
 
 /** A scalar argument, or the values of an input that shapes depend on, such as `axes`. */
@@ -37,6 +39,8 @@ export interface Explanation {
   operator: string;
   device: string;
   variant: string;
+  /** Whether the tuning table has chosen it. */
+  tuned: boolean;
   passedOver: Record<string, string>;
   eligible: string[];
   outputs: Record<string, { dtype: DType; shape: number[] }>;
@@ -59,12 +63,8 @@ export interface Kernel {
   variants(): Promise<string[]>;
   /** The contract and the variants, as Markdown. */
   card(): Promise<string>;
-}
-
-export interface KernelOptions {
-  /** Of the contract. */
-  version?: number;
-  device?: DeviceChoice;
+  /** @internal */
+  readonly find: OperatorFinder;
 }
 
 // The core's messages name the operator already.
@@ -77,18 +77,13 @@ async function naming<T>(name: string, work: () => Promise<T>): Promise<T> {
   }
 }
 
-/** `name` is one of listKernels(), with or without "webgpu-kernels/" before it. It needs no network. */
-export async function getKernel(name: string, options: KernelOptions = {}): Promise<Kernel> {
-  if (typeof name !== "string") throw new KernelryError(`a kernel's name must be a string, but is ${kindOf(name)}`);
-  checkOptions(name, options, ["version", "device"]);
-  const { version } = options;
-  if (version !== undefined && !(Number.isInteger(version) && version > 0 && version < 2 ** 31)) {
-    throw new KernelryError(`${name}: the version is ${kindOf(version)}, but must be a whole number from 1`);
-  }
-  const device = await getDevice(options.device);
+/**
+ * `name` is one of listKernels(), with or without "webgpu-kernels/" before it, which needs no network; or a package's
+ * URL, its repository on the Hub as "owner/name", or in Node its folder.
+ */
+export async function getKernel(name: string | URL, options: KernelOptions = {}): Promise<Kernel> {
+  const { device, of, operator } = await loadOperator(name, options);
   const { line } = device;
-  const of = Operator.finder(name, version ?? 0);
-  const operator = (await line.run(of)).name;
 
   const run = (inputs: Inputs, given: CallOptions = {}): Promise<unknown> =>
     naming(operator, () => {
@@ -114,6 +109,7 @@ export async function getKernel(name: string, options: KernelOptions = {}): Prom
   const members = {
     operator,
     device,
+    find: of,
     compile,
     explain,
     variants: () => ask<string[]>("variants"),

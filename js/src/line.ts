@@ -3,6 +3,7 @@ import { requestGpuDevice } from "./adapter.js";
 import { KernelryError } from "./error.js";
 import { Runtime } from "./runtime.js";
 import { Transfers } from "./transfers.js";
+import { storedTuning } from "./tuning.js";
 
 /** All that lasts until the device is lost or disposed of. */
 export interface Opening {
@@ -11,6 +12,10 @@ export interface Opening {
 }
 
 export class Line {
+  /** The entries that were loaded or measured, for the next opening. */
+  tuning: string | undefined;
+  /** In Node, the line of the same GPU with bounds checks, or without. */
+  sibling: Line | undefined;
   #opening: Opening | undefined;
   #gpuDevice: GPUDevice | undefined;
   #lost: string | undefined;
@@ -21,6 +26,7 @@ export class Line {
   constructor(
     gpuDevice: GPUDevice | undefined,
     readonly owned: boolean,
+    readonly checked: boolean,
   ) {
     if (gpuDevice) this.#watch(gpuDevice);
   }
@@ -97,10 +103,12 @@ export class Line {
     // An error may be the first sign of a loss, so a GPUDevice of our own is replaced either way.
     if (this.owned && this.#gpuDevice && (this.#opening || this.#lost !== undefined)) {
       const worn = this.#gpuDevice;
-      this.#watch(await requestGpuDevice());
+      this.#watch(await requestGpuDevice(this.checked));
       worn.destroy();
     }
-    const runtime = await Runtime.open(this.#gpuDevice);
+    const [runtime, stored] = await Promise.all([Runtime.open(this.#gpuDevice), storedTuning()]);
+    if (stored !== undefined) runtime.ask("loadTuning", "in the cache", stored, false);
+    if (this.tuning !== undefined) runtime.ask("loadTuning", "of this device", this.tuning, false);
     if (this.#lost !== undefined) {
       throw new KernelryError(this.#lost + (this.owned ? "" : "; it is your own, so pass a new one"));
     }

@@ -2,6 +2,17 @@
 import type { Opening } from "./line.js";
 import type { Runtime } from "./runtime.js";
 
+/** A built-in operator's name, or where a package is from and its files; and what it must be. */
+export interface Origin {
+  name: string;
+  bundle?: { bytes: Uint8Array; digest: string };
+  version: number;
+  verifyHashes: boolean;
+  expectedOpId: string;
+}
+
+export type OperatorFinder = (opening: Opening) => Operator;
+
 const known = new WeakMap<Runtime, Map<string, Operator>>();
 
 export class Operator {
@@ -13,8 +24,9 @@ export class Operator {
   readonly #needsValues = new Map<string, boolean>();
   readonly #outputKeys = new Map<string, string>();
 
-  private constructor(runtime: Runtime, name: string, version: number) {
-    const [number, fullName, outputs] = runtime.ask<[number, string, [string, string][]]>("kernel", name, version);
+  private constructor(runtime: Runtime, { name, bundle, version, verifyHashes, expectedOpId }: Origin) {
+    const request = ["kernel", name, bundle && runtime.files.offer(bundle.bytes), version, verifyHashes, expectedOpId];
+    const [number, fullName, outputs] = runtime.ask<[number, string, [string, string][]]>(...request);
     [this.number, this.name, this.#runtime] = [number, fullName, runtime];
     const keys = outputs.map(([key]) => key);
     this.aliases = outputs.reduce<PropertyDescriptorMap>((aliases, [key, role]) => {
@@ -29,13 +41,13 @@ export class Operator {
   }
 
   /** Gives a function that finds the operator in whichever opening is the current one. */
-  static finder(name: string, version: number): (opening: Opening) => Operator {
-    const key = `${name} ${version}`;
+  static finder(origin: Origin): OperatorFinder {
+    const key = JSON.stringify({ ...origin, bundle: origin.bundle?.digest });
     return ({ runtime }) => {
       let operators = known.get(runtime);
       if (!operators) known.set(runtime, (operators = new Map<string, Operator>()));
       let operator = operators.get(key);
-      if (!operator) operators.set(key, (operator = new Operator(runtime, name, version)));
+      if (!operator) operators.set(key, (operator = new Operator(runtime, origin)));
       return operator;
     };
   }

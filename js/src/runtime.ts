@@ -21,7 +21,8 @@ export class Runtime {
 
   static async open(gpuDevice: GPUDevice | undefined): Promise<Runtime> {
     const runtime = new Runtime(gpuDevice);
-    await runtime.core.start({ ...runtime.files.imports(), ...runtime.driver?.imports() }, (reason) =>
+    const warn = (text: number): void => console.warn(`kernelry: ${runtime.core.valueAt(text) as string}`);
+    await runtime.core.start({ warn, ...runtime.files.imports(), ...runtime.driver?.imports() }, (reason) =>
       runtime.close(reason),
     );
     runtime.ask("open", gpuDevice && describe(gpuDevice));

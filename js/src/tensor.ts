@@ -75,6 +75,7 @@ export class DeviceTensor {
       throw new KernelryError("the tensor is on the CPU, so it has no GPUBuffer");
     forgotten.unregister(this);
     this.#buffer = opening.runtime.driver.use(handle[4]);
+    opening.runtime.ask("expose", handle);
     opening.transfers.exposed.set(this.#buffer, handle);
     return this.#buffer;
   }
@@ -99,6 +100,11 @@ export class DeviceTensor {
     const buffer = this.#buffer;
     if (buffer) this.#line.tidy(source.opening, () => source.opening.transfers.exposed.delete(buffer));
     release(source);
+  }
+
+  /** @internal */
+  isOn(line: Line | undefined): boolean {
+    return line === this.#line;
   }
 
   /** @internal */

@@ -1,5 +1,15 @@
 // Moves tensors between typed arrays, the core's memory and the GPU.
-import { arrayOver, bytesOf, countOf, shown, sizeOf, type DType, type HostTensor, type TypedArray } from "./arrays.js";
+import {
+  arrayOver,
+  bytesOf,
+  countOf,
+  isForCpuOnly,
+  shown,
+  sizeOf,
+  type DType,
+  type HostTensor,
+  type TypedArray,
+} from "./arrays.js";
 import { KernelryError } from "./error.js";
 import type { Runtime } from "./runtime.js";
 import { STORAGE } from "./usage.js";
@@ -92,7 +102,7 @@ export class Transfers {
 
   #goesDirectly({ data, dtype }: HostTensor): boolean {
     const writable = data.byteLength % 4 === 0 && data.byteLength > 0 && data.buffer instanceof ArrayBuffer;
-    return this.#runtime.driver !== undefined && writable && dtype !== "float64" && this.#storedAs(dtype) === dtype;
+    return this.#runtime.driver !== undefined && writable && !isForCpuOnly(dtype) && this.#storedAs(dtype) === dtype;
   }
 
   #copyIn({ data, dtype, shape }: HostTensor, where: "host" | "constant" | "device"): Handle {

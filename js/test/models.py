@@ -29,7 +29,27 @@ x = g.input(3)
 onnx.save(g.model(g.Cast(g.Mul(g.Sigmoid(g.Mul(x, 1.702)), x), to=onnx.TensorProto.FLOAT)), folder / "float64.onnx")
 
 g = Graph()
-onnx.save(g.model(g.Det(g.Hardmax(g.input(2, 2)))), folder / "unsupported.onnx")
+onnx.save(g.model(g.Neg(g.Scale(g.input(4), domain="com.example"))), folder / "custom.onnx")
+
+g = Graph()
+onnx.save(g.model(g.Mystery(g.Riddle(g.input(2, 2)))), folder / "unsupported.onnx")
+
+CONTROL = """<ir_version: 9, opset_import: ["" : 18]>
+g (seq(float[n]) given, optional(float[n]) maybe, float[n] x) => (seq(float[n]) halves, optional(float[n]) same) {
+  go = Constant <value = bool {1}> ()
+  same = Identity(maybe)
+  last, halves = Loop ("", go, x, given) <body = b (i, c, v, s) => (again, half, longer) {
+    two = Constant <value_float = 2.0> ()
+    half = Div(v, two)
+    top = ReduceMax <keepdims = 0> (half)
+    again = Greater(top, two)
+    longer = SequenceInsert(s, half)
+  }>
+}"""
+onnx.save(onnx.parser.parse_model(CONTROL), folder / "control.onnx")
+
+g = Graph()
+onnx.save(g.model(g.Neg(g.NonZero(g.input(4)))), folder / "counted.onnx")
 
 session = onnxruntime.InferenceSession(minilm)
 runs = []

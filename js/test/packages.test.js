@@ -1,5 +1,5 @@
 // Every package's test.json, with every eligible variant, on Dawn and as WebAssembly.
-import { listKernels } from "kernelry";
+import { getKernel, listKernels } from "kernelry";
 import { benchCase, explainCase, listCases, testKernel } from "kernelry/harness";
 import { describe, expect, test } from "vitest";
 
@@ -7,14 +7,18 @@ import { DEVICES, expectError, ownGpuDevice } from "./support.js";
 
 const OPERATORS = await listKernels();
 
-async function expectToPass(operator, device) {
-  const outcomes = await testKernel(operator, { device });
+async function expectToPass(operator, device, quick) {
+  const outcomes = await testKernel(operator, { device, quick });
   expect(outcomes.filter(({ failure }) => failure)).toEqual([]);
-  expect(outcomes.some(({ variant }) => variant)).toBe(true);
+  // Those that only a session runs have no variant.
+  const variants = await (await getKernel(operator, { device })).variants();
+  expect(outcomes.some(({ variant }) => variant)).toBe(variants.length > 0);
 }
 
 describe.each(DEVICES)("on %s", { timeout: 600_000 }, (device) => {
-  test.each(OPERATORS)("%s", (operator) => expectToPass(operator, device));
+  test.each(OPERATORS)("%s", (operator) =>
+    expectToPass(operator, device, device === "webgpu" && !process.env.KERNELRY_FULL),
+  );
 
   test("a benchmark case is explained and timed", async () => {
     const name = "128x3072 (float32)";

@@ -1,4 +1,4 @@
-// Both pages, built with Vite and driven in Chromium.
+// The pages, built with Vite and driven in Chromium.
 import { once } from "node:events";
 import { createReadStream, statSync } from "node:fs";
 import { mkdtemp, readFile, rm } from "node:fs/promises";
@@ -10,7 +10,7 @@ import { build, preview } from "vite";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 
 import { launchChromium, openPage } from "./browser.js";
-import { miniLmFile, python } from "./programs.js";
+import { miniLmFile, python, tinyLlama } from "./programs.js";
 
 const TIMEOUT = 180_000;
 
@@ -86,6 +86,26 @@ describe("the kernels' page", { timeout: TIMEOUT }, () => {
     expect(passed).toBeGreaterThan(30);
     expect(await page.textContent("#test-summary")).toBe(`${passed} passed, 0 failed`);
     expect(await dispatches()).toBeGreaterThan(30);
+  });
+
+  test("tunes, keeps the table for the next visit, and loads one from a file", async () => {
+    const { page } = await visit("?ops=Relu&cases=128x+float32");
+    const table = async () => {
+      const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Download table")]);
+      return readFile(await download.path(), "utf8");
+    };
+    await run(page, "Tune for a minute");
+    expect(await texts(page, "#tuning-rows th")).toEqual([expect.stringMatching(/^Relu128x3072 \(float32\)/)]);
+    await page.reload();
+    const text = await table();
+    expect(JSON.parse(text).entries).toMatchObject([{ operator: "ai.onnx.Relu", variant: "vec4" }]);
+    const load = (content) =>
+      page.setInputFiles("#load-table", { name: "t.json", mimeType: "application/json", buffer: Buffer.from(content) });
+    await load(text.replace("ai.onnx.Relu", "ai.onnx.Abs"));
+    await expectStatus(page, /^Loaded/);
+    expect(JSON.parse(await table()).entries).toHaveLength(2);
+    await load("{");
+    await expectStatus(page, /is no tuning table/);
   });
 
   test("shows the failures of a GPU that computes nothing", async () => {
@@ -259,4 +279,20 @@ describe("the search demo", { timeout: TIMEOUT }, () => {
     const [again] = await Promise.all([page.waitForResponse(/nowhere\/tokenizer/), press(page, "Try again")]);
     expect(again.status()).toBe(404);
   });
+});
+
+test("the chat demo streams an answer on WebGPU until it is stopped", { timeout: TIMEOUT }, async () => {
+  const llama = await tinyLlama([0]);
+  const { page, dispatches } = await visit("chat.html?model=./llama&device=webgpu");
+  // Each letter of the question is then the token for what is unknown.
+  const json = JSON.parse(await readFile(llama.tokenizer, "utf8"));
+  json.model = { ...json.model, type: "BPE", merges: [] };
+  await page.route("**/llama/tokenizer.json", (route) => route.fulfill({ json }));
+  await page.route("**/llama/onnx/model_q4.onnx", (route) => route.fulfill({ path: llama.model }));
+  await press(page, "Ask");
+  await page.locator("#answer, #error", { hasText: /(\S+ ){3}/ }).waitFor();
+  await page.evaluate(() => globalThis.document.getElementById("stop").click());
+  await expectStatus(page, /^Done: \d+ tokens a second on WebGPU/);
+  expect(await page.textContent("#answer")).toMatch(/^( w\d+){3,}$/);
+  expect(await dispatches()).toBeGreaterThan(30);
 });

@@ -22,3 +22,19 @@ export async function miniLmFile(name) {
   const script = "import sys, huggingface_hub; print(huggingface_hub.hf_hub_download(*sys.argv[1:]))";
   return (await python(script, "Xenova/all-MiniLM-L6-v2", name)).trim();
 }
+
+/** A small Llama in one file, its tokenizer's, and the tokens that follow the prompt in Python. */
+export async function tinyLlama(prompt) {
+  const code = `
+import json, os, sys, kernelry, llamas, onnx
+folder = llamas.exported("tiny", "q4")
+model = folder / "whole.onnx"
+onnx.save(onnx.load(folder / "model.onnx"), folder / f"{os.getpid()}.onnx")
+os.replace(folder / f"{os.getpid()}.onnx", model)
+def tokens(**options):
+    session = kernelry.InferenceSession(model, "cpu")
+    return list(kernelry.generate(session, json.loads(sys.argv[1]), max_new_tokens=8, **options))
+drawn = tokens(temperature=0.8, top_k=50, top_p=0.9, seed=7)
+print(json.dumps({"model": str(model), "tokenizer": str(folder / "tokenizer.json"), "greedy": tokens(), "drawn": drawn}))`;
+  return JSON.parse(await python(code, JSON.stringify(prompt)));
+}

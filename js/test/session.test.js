@@ -3,7 +3,8 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { InferenceSession } from "kernelry";
+import { getKernel, InferenceSession } from "kernelry";
+import { tune } from "kernelry/harness";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 
 import { miniLmFile, python } from "./programs.js";
@@ -28,6 +29,36 @@ const lookUp = (session, ...rows) => firstOf(session.run({ x0: i64(rows) }));
 
 describe.each(DEVICES)("on %s", (device) => {
   const open = (source, options) => InferenceSession.create(source, { device, fallback: false, ...options });
+
+  test("a loop that the device ends fills a sequence, and an optional may be null", async () => {
+    const session = await open(file("control.onnx"));
+    expect(session.inputs.map(({ sequence, optional }) => [sequence, optional]).slice(0, 2)).toEqual([
+      [true, undefined],
+      [undefined, true],
+    ]);
+    for (const output of ["cpu", "gpu"]) {
+      const { halves, same } = await session.run({ given: [f32([7])], maybe: null, x: f32([16, 8]) }, { output });
+      expect(await Promise.all(halves.map(valuesOf))).toEqual([[7], [8, 4], [4, 2], [2, 1]]);
+      expect(same).toBeNull();
+    }
+    const { halves, same } = await session.run({ given: [], maybe: f32([3]), x: f32([1]) });
+    expect([halves.length, await valuesOf(same)]).toEqual([1, [3]]);
+    await expectError(session.run({ given: f32([1]), x: f32([1]) }), /'given' must be a sequence/);
+  });
+
+  test("a size that depends on the data, in a model and in a call", async () => {
+    expect(await firstOf((await open(file("counted.onnx"))).run({ x0: f32([0, 5, 0, 6]) }))).toEqual([-1n, -3n]);
+    const nonZero = await getKernel("ai.onnx.NonZero", { device });
+    for (const output of ["cpu", "gpu"]) {
+      const results = await nonZero({ x: f32([0, 5, 0, 6], [2, 2]) }, { output });
+      expect(Object.keys(results)).toHaveLength(1);
+      const [y] = Object.values(results);
+      expect([y.shape, await valuesOf(y)]).toEqual([
+        [2, 2],
+        [0n, 1n, 1n, 1n],
+      ]);
+    }
+  });
 
   test("MiniLM agrees with ONNX Runtime, fused, at two sizes at once", async () => {
     const session = await open(minilm);
@@ -105,7 +136,7 @@ describe.each(DEVICES)("on %s", (device) => {
   });
 
   test("a model that cannot run is refused", async () => {
-    await expectError(open(file("unsupported.onnx")), /(?=.*Det)(?=.*Hardmax)/s);
+    await expectError(open(file("unsupported.onnx")), /(?=.*Mystery)(?=.*Riddle)/s);
     await expectError(open(file("nothing.onnx")), /cannot read .*nothing\.onnx/);
     await expectError(open(42), /must be a URL, a path or bytes/);
     const bytes = await readFile(file("lookup.onnx"));
@@ -146,4 +177,15 @@ test("float64 falls back to the CPU with a warning, unless that is forbidden", a
   expect(warn.mock.calls[0][0]).toMatch(/float64/);
   const y = await firstOf(session.run({ x0: { data: new Float64Array([-1, 0, 1]), shape: [3] } }));
   expect(y).toEqual([-0.1542042, 0, 0.8457958].map((value) => expect.closeTo(value, 6)));
+});
+
+test("a model runs on a package of its own, and is tuned for its shapes", async () => {
+  const packages = [join(import.meta.dirname, "../../tests/packages/Scale")];
+  const session = await InferenceSession.create(file("custom.onnx"), { device: "webgpu", packages });
+  const feeds = { x0: f32([1, 2, 3, 4]) };
+  const results = await tune(session, { feeds, seconds: 5 });
+  expect(results.map(({ operator }) => operator).sort()).toEqual(["ai.onnx.Neg", "com.example.Scale"]);
+  expect(results.flatMap(({ rejected }) => rejected)).toEqual([]);
+  expect(await firstOf(session.run(feeds))).toEqual([-2, -4, -6, -8]);
+  await expectError(InferenceSession.create(file("custom.onnx")), /unsupported operators: com.example.Scale/);
 });

@@ -7,14 +7,17 @@ import { counted, duration, messageOf } from "../format.js";
 import { showAdapter } from "./adapter-view.js";
 import { showBenchmarks } from "./chart.js";
 import { offerChoices, readChoices } from "./choices.js";
-import { download, type Report } from "./report.js";
+import { download, saveAs, type Report } from "./report.js";
 import { chosenBenchCases, runBenchmarks, runTests, type Run } from "./runs.js";
 import { ShaderView } from "./shader-view.js";
 import { showTests } from "./test-view.js";
+import { runTuning } from "./tuning.js";
 
 const controls = byId("controls", HTMLFieldSetElement);
 const testButton = byId("run-tests", HTMLButtonElement);
 const benchButton = byId("run-benchmarks", HTMLButtonElement);
+const tuneButton = byId("run-tuning", HTMLButtonElement);
+const tableInput = byId("load-table", HTMLInputElement);
 const stopButton = byId("stop", HTMLButtonElement);
 const reportButton = byId("download", HTMLButtonElement);
 const progress = byId("progress", HTMLProgressElement);
@@ -58,7 +61,7 @@ async function applyChoices(): Promise<void> {
   const warning = slow ? " Without a GPU a large one takes minutes, so choose small ones, such as “128x”." : "";
   byId("case-count", HTMLElement).textContent = `${counted(cases.length, "case")} chosen.${warning}`;
   testButton.disabled = choices.operators.length === 0;
-  benchButton.disabled = cases.length === 0;
+  benchButton.disabled = tuneButton.disabled = cases.length === 0;
   controls.disabled = reportButton.disabled = false;
 }
 
@@ -89,7 +92,7 @@ function start(work: typeof test, button: HTMLButtonElement): void {
   const setRunning = (running: boolean): void => {
     const [from, to] = running ? [button, stopButton] : [stopButton, button];
     const hadFocus = document.activeElement === from;
-    controls.disabled = testButton.disabled = benchButton.disabled = running;
+    controls.disabled = testButton.disabled = benchButton.disabled = tuneButton.disabled = running;
     stopButton.disabled = !running;
     if (hadFocus) to.focus({ preventScroll: true });
   };
@@ -110,6 +113,18 @@ function start(work: typeof test, button: HTMLButtonElement): void {
 
 testButton.addEventListener("click", () => start(test, testButton));
 benchButton.addEventListener("click", () => start(benchmark, benchButton));
+tuneButton.addEventListener("click", () => start(runTuning, tuneButton));
+byId("save-table", HTMLButtonElement).addEventListener("click", () =>
+  inTurn(async () => saveAs("tuning.json", await opened.device.tuning())),
+);
+tableInput.addEventListener("change", () =>
+  inTurn(async () => {
+    const [file] = tableInput.files ?? [];
+    if (!file) return;
+    const taken = await opened.device.loadTuning(await file.text());
+    status.textContent = taken ? `Loaded ${file.name}.` : `${file.name} is no tuning table for this device.`;
+  }),
+);
 reportButton.addEventListener("click", () => report && download(report));
 stopButton.addEventListener("click", () => {
   stopper?.abort();

@@ -12,9 +12,12 @@ export interface Report {
 
 export function download(report: Report): void {
   const whole = { date: new Date().toISOString(), address: location.href, browser: navigator.userAgent, ...report };
-  const file = new Blob([JSON.stringify(whole, undefined, 2), "\n"], { type: "application/json" });
-  const href = URL.createObjectURL(file);
-  element("a", { href, download: "kernelry-report.json" }).click();
+  saveAs("kernelry-report.json", `${JSON.stringify(whole, undefined, 2)}\n`);
+}
+
+export function saveAs(name: string, json: string): void {
+  const href = URL.createObjectURL(new Blob([json], { type: "application/json" }));
+  element("a", { href, download: name }).click();
   // Some browsers read the file only after the visitor has answered a dialog.
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,7 +1,7 @@
 // MiniLM: from a text to a vector of length 1.
 import { InferenceSession, type Device, type HostTensor } from "kernelry";
 
-import { download, forget, type OnProgress } from "./download.js";
+import { using, type OnProgress } from "../download.js";
 import { Tokenizer, type TokenizerFile } from "./tokenizer.js";
 
 export interface Embedding {
@@ -20,15 +20,6 @@ function pooled({ data, shape }: HostTensor): Float32Array {
   (data as Float32Array).forEach((value, i) => (sum[i % sum.length]! += value));
   const length = Math.sqrt(dot(sum, sum));
   return sum.map((value) => value / length);
-}
-
-/** A file that cannot be used, such as a network's login page, must not be kept for the next try. */
-async function using<T>(address: string, onProgress: OnProgress, use: (file: Blob) => Promise<T>): Promise<T> {
-  const file = await download(address, onProgress);
-  return use(file).catch(async (error: unknown) => {
-    await forget(address);
-    throw error;
-  });
 }
 
 export class Embedder {

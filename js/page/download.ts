@@ -1,5 +1,5 @@
 // Fetches large files with progress, and keeps them in the Cache API where that works.
-import { messageOf } from "../format.js";
+import { messageOf } from "./format.js";
 
 /** `total` is 0 if the server does not tell it. */
 export type OnProgress = (received: number, total: number) => void;
@@ -26,7 +26,7 @@ async function fetchBlob(address: string, onProgress: OnProgress): Promise<Blob>
   return new Blob(chunks);
 }
 
-export async function download(address: string, onProgress: OnProgress): Promise<Blob> {
+async function download(address: string, onProgress: OnProgress): Promise<Blob> {
   const cache = await openCache();
   const kept = await cache?.match(address);
   if (kept) return kept.blob();
@@ -37,6 +37,11 @@ export async function download(address: string, onProgress: OnProgress): Promise
   return file;
 }
 
-export async function forget(address: string): Promise<void> {
-  await (await openCache())?.delete(address);
+/** A file that cannot be used, such as a network's login page, must not be kept for the next try. */
+export async function using<T>(address: string, onProgress: OnProgress, use: (file: Blob) => Promise<T>): Promise<T> {
+  const file = await download(address, onProgress);
+  return use(file).catch(async (error: unknown) => {
+    await (await openCache())?.delete(address);
+    throw error;
+  });
 }
