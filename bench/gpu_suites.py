@@ -52,7 +52,7 @@ def _cublas(product: Product) -> list[Contestant]:
     return [Contestant("cuBLAS", lambda: (graph.replay(), a, b), torch.cuda.synchronize, count)]
 
 
-def _with_copy(contestants: list[Contestant], work_bytes: int, rounds: int) -> dict[str, list[float]]:
+def beside_copy(contestants: list[Contestant], work_bytes: int, rounds: int) -> dict[str, list[float]]:
     """Adds the time in which a large device copy moves as many bytes, read and written."""
     torch = cuda()
     if torch is None:
@@ -102,7 +102,7 @@ def few_rows(device: kernelry.Device, rounds: int) -> Iterator[Row]:
     for dtype, shape, transposed in itertools.product(DTYPES, FEW_ROWS, (False, True)):
         product = Product(shape, transposed, dtype)
         work = product.b.nbytes
-        seconds = _with_copy(gemm_contestants(device, product, math.ceil(ROTATED_BYTES / work)), work, rounds)
+        seconds = beside_copy(gemm_contestants(device, product, math.ceil(ROTATED_BYTES / work)), work, rounds)
         yield Row("GPU Gemm with up to 8 rows", f"{product.name} {dtype}", work / 1e12, "TB/s", seconds)
 
 
@@ -134,5 +134,5 @@ def elementwise(device: kernelry.Device, rounds: int) -> Iterator[Row]:
     for op, dtype in itertools.product(ELEMENTWISE, DTYPES):
         arrays = [random_array(MAP_SHAPE, dtype, seed) for seed in range(2 if op == "ai.onnx.Add" else 1)]
         work = (len(arrays) + 1) * arrays[0].nbytes
-        seconds = _with_copy(map_contestants(device, op, arrays), work, rounds)
+        seconds = beside_copy(map_contestants(device, op, arrays), work, rounds)
         yield Row("GPU elementwise on 32 Mi elements", f"{op.rsplit('.')[-1]} {dtype}", work / 1e12, "TB/s", seconds)

@@ -23,7 +23,7 @@ RUNS = 10_000
 LONGEST = 128
 
 
-def _gpu_mib() -> float:
+def gpu_mib() -> float:
     """What the whole card has in use, where NVIDIA's library can tell."""
     if importlib.util.find_spec("pynvml") is None:
         return math.nan
@@ -36,14 +36,14 @@ def _gpu_mib() -> float:
         return math.nan
 
 
-def _in_new_process(function: Callable[..., Any], *arguments: Any, watch: bool = False) -> tuple[Any, float]:
+def in_new_process(function: Callable[..., Any], *arguments: Any, watch: bool = False) -> tuple[Any, float]:
     """The result, and with `watch` the growth of the GPU's memory at its peak. Watching slows the driver down."""
     os.environ.update(__GL_SHADER_DISK_CACHE="0", MESA_SHADER_CACHE_DISABLE="true")
-    used = [_gpu_mib()]
+    used = [gpu_mib()]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         outcome = process.submit(function, *arguments)
         while watch and wait([outcome], timeout=0.005).not_done:
-            used.append(_gpu_mib())
+            used.append(gpu_mib())
         return outcome.result(), max(used) - used[0]
 
 
@@ -70,14 +70,14 @@ def _vary(kind: str, exporter: str) -> str:
 
 
 def table(kind: str, exporter: str) -> str:
-    watches = kind == "webgpu" and not math.isnan(_gpu_mib())
+    watches = kind == "webgpu" and not math.isnan(gpu_mib())
     units = ["s", "host MiB", *["GPU MiB"] * watches]
     header = [f"{name}, {unit}" for unit in units for name in ("kernelry", ort_peer.NAME)]
     lines = [f"### Load plus first run, and the peak of memory: {kind}", ""]
     lines += [f"| Model | {' | '.join(header)} |", "| --- |" + " ---: |" * len(header)]
     for case in CASES:
         case.path(exporter)
-        load = [partial(_in_new_process, _load, ours, kind, case, exporter) for ours in (True, False)]
+        load = [partial(in_new_process, _load, ours, kind, case, exporter) for ours in (True, False)]
         seconds, host = zip(*(each()[0] for each in load), strict=True)
         sizes = [*host, *(each(watch=True)[1] for each in load if watches)]
         cells = [*(f"{each:.2f}" for each in seconds), *(f"{each:.0f}" for each in sizes)]
@@ -86,4 +86,4 @@ def table(kind: str, exporter: str) -> str:
 
 
 def lengths(kind: str, exporter: str) -> str:
-    return f"MiniLM on {kind} over lengths from 1 to {LONGEST}: {_in_new_process(_vary, kind, exporter)[0]}.\n"
+    return f"MiniLM on {kind} over lengths from 1 to {LONGEST}: {in_new_process(_vary, kind, exporter)[0]}.\n"

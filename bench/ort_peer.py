@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from problems import Array
 from timing import Contestant
@@ -83,6 +83,10 @@ def _webgpu_device() -> Any:
     return next(device for device in ort.get_ep_devices() if device.ep_name == provider.get_ep_name())
 
 
+def webgpu_memory() -> Any:
+    return _webgpu_device().memory_info(ort.OrtDeviceMemoryType.DEFAULT)
+
+
 def on_webgpu(
     op: str,
     inputs: list[list[Array]],
@@ -101,14 +105,9 @@ def on_webgpu(
         for n in range(count)
     ]
     nodes.append(_node("ai.onnx.Gather", [f"timed{count - 1}", "rows"], "y", {}))
-    options = ort.SessionOptions()
-    # Or it would fold the nodes, whose inputs are constants, and drop those whose results nobody reads.
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    options.add_provider_for_devices([_webgpu_device()], _UNCHECKED | _CAPTURED)
     like = inputs[0][0]
-    session = _session(nodes, {}, {**constants, "rows": rows.astype(np.int32)}, options)
-    memory = _webgpu_device().memory_info(ort.OrtDeviceMemoryType.DEFAULT)
+    session = _session(nodes, {}, {**constants, "rows": rows.astype(np.int32)}, resident_options(capture=True))
+    memory = webgpu_memory()
     y = ort.OrtValue.ortvalue_from_shape_and_type([len(rows), inputs[-1][0].shape[-1]], like.dtype, memory_info=memory)
     binding = session.io_binding()
     binding.bind_ortvalue_output("y", y)
@@ -116,6 +115,42 @@ def on_webgpu(
         session.run_with_iobinding(binding)
     check(binding.copy_outputs_to_cpu()[0])
     return Contestant(NAME, lambda: session.run_with_iobinding(binding), binding.copy_outputs_to_cpu, count)
+
+
+def node_session(
+    model: onnx.ModelProto, constants: dict[str, Array], options: ort.SessionOptions
+) -> ort.InferenceSession:
+    """For a model whose constants are yet to be added. They must outlive the session."""
+    whole = onnx.ModelProto()
+    whole.CopyFrom(model)
+    large = {name: array for name, array in constants.items() if array.nbytes > 1 << 16 and array.dtype.isbuiltin == 1}
+    whole.graph.initializer.extend(
+        _external(name, array) if name in large else numpy_helper.from_array(array, name)
+        for name, array in constants.items()
+    )
+    values = [ort.OrtValue.ortvalue_from_numpy(array) for array in large.values()]
+    if values:
+        options.add_external_initializers(list(large), values)
+    options.log_severity_level = 4
+    return ort.InferenceSession(whole.SerializeToString(), options)
+
+
+def resident_options(capture: bool) -> ort.SessionOptions:
+    """For nodes on the GPU whose inputs are constants."""
+    options = ort.SessionOptions()
+    # Or it would fold the nodes, and drop those whose results nobody reads.
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    options.add_provider_for_devices([_webgpu_device()], _UNCHECKED | (_CAPTURED if capture else {}))
+    return options
+
+
+@cache
+def webgpu_fence() -> Callable[[], object]:
+    """Waits for the GPU by reading one number back. Its sessions share one queue."""
+    x = np.zeros(1, np.float32)
+    session = _session([_node("ai.onnx.Neg", ["x"], "y", {})], {}, {"x": x}, resident_options(capture=False))
+    return lambda: session.run(None, {})
 
 
 def cpu_model(path: Path, threads: int = 0) -> ort.InferenceSession:
@@ -134,7 +169,7 @@ def webgpu_model(path: Path, sizes: dict[str, int] | None = None, capture: bool 
 
 
 def _captured(session: ort.InferenceSession, feeds: dict[str, Array], outputs: list[Array]) -> Contestant:
-    memory = _webgpu_device().memory_info(ort.OrtDeviceMemoryType.DEFAULT)
+    memory = webgpu_memory()
 
     def like(array: Array) -> Any:
         return ort.OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype, memory_info=memory)

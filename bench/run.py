@@ -10,19 +10,34 @@ from pathlib import Path
 
 import onnxruntime
 
+import collection_suite
 import cpu_suites
 import gpu_suites
 import js_suites
 import kernelry
+import language_suites
 import load_suite
 import memory_suite
 import model_suites
 import report
+import tuning_suite
 import zoo
 from timing import Row
 
 CPU_SUITES = ["cpu-gemm", "cpu-activations", "tiny-call", "memory", "cpu-models", "cpu-load", "cpu-lengths"]
 GPU_SUITES = ["gpu-gemm", "gpu-few-rows", "gpu-map", "gpu-models", "gpu-load", "gpu-lengths"]
+# These take minutes, and run only when they are named.
+SLOW_SUITES = [
+    "cpu-collection",
+    "gpu-collection",
+    "cpu-tuning",
+    "gpu-tuning",
+    "cpu-llamas",
+    "gpu-llamas",
+    "gpu-one-token",
+    "cpu-decoding-memory",
+    "gpu-decoding-memory",
+]
 # These need `./dev js`, and run only when they are named.
 DAWN_SUITES = ["dawn-gemm", "dawn-gelu", "dawn-minilm"]
 WASM_SUITES = ["wasm-minilm", "download"]
@@ -34,6 +49,7 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
         "gpu-few-rows": gpu_suites.few_rows,
         "gpu-map": gpu_suites.elementwise,
         "gpu-models": partial(model_suites.on_gpu, exporter=options.exporter),
+        "gpu-llamas": partial(language_suites.on_gpu, sizes=options.llamas),
         "dawn-gemm": js_suites.gemm,
         "dawn-gelu": js_suites.gelu,
     }
@@ -41,6 +57,7 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
         "cpu-gemm": cpu_suites.gemm,
         "cpu-activations": cpu_suites.activations,
         "cpu-models": partial(model_suites.on_cpu, exporter=options.exporter),
+        "cpu-llamas": partial(language_suites.on_cpu, sizes=options.llamas),
     }
     for name in options.suites:
         if name in on_gpu:
@@ -56,11 +73,20 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
 def _texts(options: argparse.Namespace) -> Iterator[str]:
     """The suites that are no race between contestants."""
     for name in options.suites:
-        kind = "webgpu" if name in GPU_SUITES else "cpu"
+        kind = "webgpu" if name.startswith("gpu-") else "cpu"
         if name == "memory":
             yield memory_suite.table()
+        if name.endswith("-collection"):
+            for threads in options.threads if kind == "cpu" else [0]:
+                yield collection_suite.text(kind, threads, options.rounds, options.operators, options.out)
         if name == "download":
             yield js_suites.download()
+        if name == "gpu-one-token":
+            yield language_suites.one_token(kernelry.Device.shared(kind), options.rounds)
+        if name.endswith("-decoding-memory"):
+            yield language_suites.memory(kind, options.llamas)
+        if name.endswith("-tuning"):
+            yield tuning_suite.table(kind, options.rounds, options.exporter)
         if name.endswith("-load"):
             yield load_suite.table(kind, options.exporter)
         if name.endswith("-lengths"):
@@ -74,12 +100,14 @@ def main() -> None:
     parser.add_argument(
         "--suites",
         nargs="+",
-        choices=[*known, *DAWN_SUITES, *WASM_SUITES],
+        choices=[*known, *SLOW_SUITES, *DAWN_SUITES, *WASM_SUITES],
         default=known if best.kind == "webgpu" else CPU_SUITES,
     )
     parser.add_argument("--threads", nargs="+", type=int, default=[n for n in (1, 2, 16) if n <= cpu.info["threads"]])
     parser.add_argument("--rounds", type=int, default=7, choices=range(2, 100), metavar="2..99")
     parser.add_argument("--exporter", choices=zoo.EXPORTERS, default=zoo.EXPORTERS[0])
+    parser.add_argument("--llamas", nargs="+", choices=["135M", "1B"], default=["135M", "1B"])
+    parser.add_argument("--operators", default="", metavar="REGEX", help="those that the collection's suites take")
     parser.add_argument("--out", type=Path, default=Path("build/bench"))
     options = parser.parse_args()
     if best.kind != "webgpu":
@@ -89,7 +117,7 @@ def main() -> None:
         f"{cpu.info['name']} ({os.cpu_count()} CPUs, {cpu.info['isa']})",
         f"ONNX Runtime {onnxruntime.__version__}",
     ]
-    if {*GPU_SUITES, *DAWN_SUITES} & set(options.suites):
+    if any(name.startswith(("gpu-", "dawn-")) for name in options.suites):
         names.insert(0, kernelry.Device.shared("webgpu").info["name"])
     title = ", ".join(names)
     options.out.mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,7 @@ class Row:
         return (high - low) / middle / 2
 
 
-def _wait_for_idle_threads() -> None:
+def wait_for_idle_threads() -> None:
     """Thread pools spin after a call, and would take cores from the next contestant."""
     for _ in range(100):
         before = time.process_time()
@@ -66,7 +66,7 @@ def _calls_for(contestant: Contestant, seconds: float) -> int:
 
 def alternate(contestants: list[Contestant], rounds: int, seconds: float, on_cpu: bool) -> dict[str, list[float]]:
     """Gives each contestant `seconds` in each round, after a warm-up that wakes its threads and fills its caches."""
-    settle = _wait_for_idle_threads if on_cpu else _nothing
+    settle = wait_for_idle_threads if on_cpu else _nothing
     calls = []
     for contestant in contestants:
         settle()

@@ -1,0 +1,180 @@
+"""Races one case of a package's bench.json against ONNX Runtime, after comparing their results."""
+
+import dataclasses
+import itertools
+import math
+import re
+import statistics
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+import kernelry
+import ort_peer
+from gpu_suites import COPY, ROTATED_BYTES, beside_copy
+from package_case import PackageCase
+from problems import Array
+from timing import Contestant, alternate
+
+LARGE = 4 << 20
+_RANDOM = re.compile("Random|Bernoulli|Multinomial")
+
+
+@dataclasses.dataclass
+class Outcome:
+    operator: str
+    case: str
+    left_out: str = ""  # why
+    seconds: float = 0
+    peer_seconds: float = 0
+    copy_seconds: float = 0  # in which a device copy moves the bytes of its inputs and outputs
+    large: bool = False
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+
+class LeftOutError(Exception):
+    pass
+
+
+@cache
+def device_for(kind: str, threads: int) -> kernelry.Device:
+    return kernelry.Device("cpu", threads=threads) if kind == "cpu" else kernelry.Device.shared(kind)
+
+
+def _compare(operator: str, ours: dict[str, Array], theirs: list[Array]) -> None:
+    """Loosely: the tests judge accuracy, and this only whether both do the same work."""
+    for (key, own), other in zip(ours.items(), theirs, strict=True):
+        if own.shape != other.shape:
+            raise LeftOutError(f"the results differ: {key} has the shapes {own.shape} and {other.shape}")
+        if _RANDOM.search(operator) or own.size == 0:
+            continue
+        own, other = (array.ravel()[:: 1 + array.size // 100_003].astype(np.float64) for array in (own, other))
+        finite = np.abs(own[np.isfinite(own)])
+        typical = float(finite.mean()) if finite.size else 0.0
+        agreeing = np.isclose(own, other, rtol=0.05, atol=0.05 * typical, equal_nan=True).mean()
+        if agreeing < 0.98:
+            raise LeftOutError(f"the results differ: {1 - agreeing:.0%} of {key}")
+
+
+def _ours(case: PackageCase, results: dict[str, Array], copies: int) -> Contestant:
+    """On the CPU the first input is fed and the others are constant, as for the peer. On a GPU all are there."""
+    device = case.kernel.device
+    on_cpu = device.kind == "cpu"
+
+    def arguments() -> dict[str, Any]:
+        inputs = {
+            each.key: each.array if each.decides_shapes or (on_cpu and i == 0) else device.tensor(each.array)
+            for i, each in enumerate(case.inputs)
+        }
+        place: Callable[[Array], Any] = np.copy if on_cpu else device.tensor
+        outputs = {key: None if case.counted else place(array) for key, array in results.items()}
+        return {**inputs, "outputs": outputs, **case.settings}
+
+    sets, kernel = itertools.cycle([arguments() for _ in range(copies)]), case.kernel
+    return Contestant("kernelry", lambda: kernel(**next(sets)), device.synchronize)
+
+
+def _peer_on_cpu(case: PackageCase, schema: Any, results: dict[str, Array], threads: int) -> Contestant:
+    arrays = {each.key: each.array for each in case.inputs}
+    feeds = dict(itertools.islice(arrays.items(), 1))
+    constants = {key: array for key, array in arrays.items() if key not in feeds} | case.moved_attributes(schema)
+    model = case.model(schema, [case.node(schema, {key: key for key in arrays}, "result")], feeds)
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = ort_peer.node_session(model, constants, options)
+    theirs = session.run(None, feeds)
+    _compare(case.kernel.name, results, theirs)
+    binding = session.io_binding()
+    for name, array in feeds.items():
+        binding.bind_cpu_input(name, array)
+    for declared, array in zip(session.get_outputs(), theirs, strict=True):
+        binding.bind_ortvalue_output(declared.name, ort.OrtValue.ortvalue_from_numpy(array))
+    return Contestant(ort_peer.NAME, lambda: session.run_with_iobinding(binding), lambda: (theirs, constants))
+
+
+def _peer_on_gpu(case: PackageCase, schema: Any, results: dict[str, Array], copies: int, count: int) -> Contestant:
+    """`count` nodes back to back, captured if they can be, with all tensors on the GPU."""
+    constants = case.moved_attributes(schema)
+    constants |= {f"{each.key} {copy}": each.array for each in case.inputs for copy in range(min(copies, count))}
+    nodes = [
+        case.node(schema, {each.key: f"{each.key} {n % copies}" for each in case.inputs}, f"result {n}")
+        for n in range(count)
+    ]
+    model = case.model(schema, nodes, {})
+
+    def prepared(capture: bool) -> tuple[ort.InferenceSession, Any]:
+        session = ort_peer.node_session(model, constants, ort_peer.resident_options(capture))
+        binding = session.io_binding()
+        for declared, array in zip(session.get_outputs(), results.values(), strict=True):
+            memory = ort.OrtValue.ortvalue_from_shape_and_type(
+                array.shape, array.dtype, memory_info=ort_peer.webgpu_memory()
+            )
+            binding.bind_ortvalue_output(declared.name, memory)
+        for _ in range(2):  # the capture, then a replay
+            session.run_with_iobinding(binding)
+        return session, binding
+
+    try:
+        session, binding = prepared(capture=True)
+    except Exception:  # its errors share no base class
+        session, binding = prepared(capture=False)
+    _compare(case.kernel.name, results, binding.copy_outputs_to_cpu())
+    return Contestant(ort_peer.NAME, lambda: session.run_with_iobinding(binding), ort_peer.webgpu_fence(), count)
+
+
+def _first_that_runs(case: PackageCase, attempt: Callable[[Any], Contestant]) -> Contestant:
+    reasons = []
+    for schema in case.schemas():
+        if "sequence" in schema.outputs[0].name:
+            raise LeftOutError(f"{ort_peer.NAME} gives a sequence")
+        try:
+            return attempt(schema)
+        except LeftOutError:
+            raise
+        except Exception as error:  # its errors share no base class
+            reasons.append(" ".join(str(error).split()))
+    if not reasons:
+        raise LeftOutError(f"{ort_peer.NAME} lacks the operator")
+    if any(re.search("NOT_IMPLEMENTED|fallback to CPU EP|default CPU EP", reason) for reason in reasons):
+        raise LeftOutError(f"{ort_peer.NAME} has no kernel for it on this device")
+    raise LeftOutError(f"{ort_peer.NAME} refuses it: {reasons[0][-160:]}")
+
+
+def _nodes_for(ours: Contestant) -> int:
+    """Enough to hide the cost of the peer's run, but no more than a few milliseconds of them."""
+    for _ in range(2):
+        start = time.perf_counter()
+        ours.call()
+        ours.finish()
+    return min(24, math.ceil(0.01 / (time.perf_counter() - start)))
+
+
+def race(operator: str, name: str, kind: str, threads: int, rounds: int) -> Outcome:
+    case = PackageCase(kernelry.get_kernel(operator, device=device_for(kind, threads)), name)
+    results = case.run()
+    arrays = [*(each.array for each in case.inputs), *results.values()]
+    moved = sum(array.nbytes for array in arrays)
+    copies = math.ceil(ROTATED_BYTES / moved) if kind != "cpu" and moved >= 16 << 20 else 1
+    ours = _ours(case, results, copies)
+    try:
+        if kind == "cpu":
+            peer = _first_that_runs(case, lambda schema: _peer_on_cpu(case, schema, results, threads))
+        else:
+            count = _nodes_for(ours)
+            peer = _first_that_runs(case, lambda schema: _peer_on_gpu(case, schema, results, copies, count))
+    except LeftOutError as reason:
+        return Outcome(operator, name, str(reason))
+    times = (
+        alternate([ours, peer], rounds, 0.01, on_cpu=True)
+        if kind == "cpu"
+        else beside_copy([ours, peer], moved, rounds)
+    )
+    own, other, copy = (statistics.median(times.get(who, [0])) for who in (ours.name, peer.name, COPY))
+    return Outcome(operator, name, "", own, other, copy, max(array.size for array in arrays) >= LARGE)
