@@ -1,9 +1,14 @@
 """The devices that tests run on. A missing WebGPU is a failure, never a skip."""
 
+import os
+
 import hypothesis
 import pytest
 
 import kernelry
+from hub import Hub
+
+os.environ["KERNELRY_TUNING"] = "none"  # not the table of whoever runs the tests
 
 hypothesis.settings.register_profile("kernelry", deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("kernelry")
@@ -47,3 +52,16 @@ def any_device(request):
 @pytest.fixture(scope="session")
 def browser():
     return open_device("browser")
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """It stands for the Hub, and the caches are the test's own."""
+    server = Hub()
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    monkeypatch.setenv("KERNELRY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hf/hub"))
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    yield server
+    server.close()

@@ -1,62 +1,41 @@
-"""kernelry.backend, and through it ONNX's own tests of the operators that kernelry has."""
-
-import re
-import warnings
+"""kernelry.backend, and through it all of ONNX's node tests. `python conformance.py` rewrites their list."""
 
 import numpy as np
-import pytest
-from onnx import TensorProto, helper, numpy_helper
-from onnx.backend.test.case.node import collect_testcases
+from onnx import helper
 
 import kernelry
-
-OPERATORS = {name.removeprefix("ai.onnx.") for name in kernelry.list_kernels()} | {"Constant"}
-# The documented limits. A case may be refused for one of these, and for nothing else.
-LIMITS = "|".join(
-    [
-        r"type .* is not supported",
-        "sequences, maps and optionals",
-        r"MaxPool\): there are 2 outputs",
-        r"MaxPool\): x is u?int8",
-        r"(Reduce\w+|MatMul)\): \w is u?int",
-        "training_mode is 1",
-        "WebGPU has no float64",
-        "the opset of ai.onnx is [1-6],",
-    ]
-)
+from conformance import all_cases, listed, passed_by_onnxruntime, refusal
 
 
-@pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return [case for case in collect_testcases() if {node.op_type for node in case.model.graph.node} <= OPERATORS]
-
-
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
-
-
-def test_onnxs_node_tests(cases, device, request):
-    # Each new shader takes a software GPU a while, so by default it gets a sample.
-    step = 7 if device.kind == "webgpu" and not request.config.getoption("--full") else 1
-    failures, passed = [], 0
-    for case in cases[::step]:
+def faults_of(cases, device):
+    reasons, faults = listed(device.kind), []
+    for case in cases:
         try:
-            prepared = kernelry.backend.prepare(case.model, device.kind.upper(), fallback=False)
-            for inputs, outputs in case.data_sets:
-                for got, expected in zip(
-                    prepared.run(list(map(as_array, inputs))), map(as_array, outputs), strict=True
-                ):
-                    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-                    rtol = 2.0**-6 if got.dtype.name == "bfloat16" else case.rtol  # as in ONNX's own runner
-                    np.testing.assert_allclose(got.astype(np.float64), expected.astype(np.float64), rtol, case.atol)
-            passed += 1
-        except (kernelry.Error, AssertionError) as error:
-            if not (isinstance(error, kernelry.Error) and re.search(LIMITS, str(error))):
-                failures.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
-    assert not failures, "\n".join(failures)
-    assert passed > 0.6 * len(cases[::step]) > 40
+            if (reason := refusal(case, device)) != reasons.get(case.name):
+                faults.append(f"{case.name}: {reason or 'it passes'}, but the list has {reasons.get(case.name)}")
+        except AssertionError as error:
+            faults.append(f"{case.name} is wrong: {' '.join(str(error).split())[:300]}")
+    return "\n".join(faults)
+
+
+def test_onnxs_node_tests_on_the_cpu():
+    assert not faults_of(all_cases(), kernelry.Device.shared("cpu"))
+    passed, peer = len(all_cases()) - len(listed("cpu")), passed_by_onnxruntime()
+    print(f"Of {len(all_cases())} cases kernelry passes {passed}, and ONNX Runtime {peer}.")
+    assert passed >= 0.9 * len(all_cases())
+    assert passed > peer > 0.5 * len(all_cases())
+
+
+def test_onnxs_node_tests_on_webgpu(browser, request):
+    # Each new shader takes a software GPU a while. So by default it gets the listed cases, and a sample of the others.
+    step = 1 if request.config.getoption("--full") else 7
+    refused = listed("webgpu").keys() - listed("cpu").keys()
+    chosen = [case for i, case in enumerate(all_cases()) if case.name in refused or i % step == 0]
+    assert not faults_of([case for case in chosen if case.name not in listed("cpu")], browser)
+
+
+def test_the_list_has_only_cases_that_exist():
+    assert listed("webgpu").keys() <= {case.name for case in all_cases()}
 
 
 def test_run_node_and_devices():

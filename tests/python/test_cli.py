@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 from safetensors.numpy import load_file, save_file
 
 import kernelry
-from support import ROOT, cli
+from support import cli
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -58,14 +58,26 @@ def test_explain_needs_no_files():
     assert "@compute" in text
 
 
-@pytest.mark.parametrize("op", kernelry.list_kernels())
-def test_every_package_has_benchmarks(op):
-    (path,) = ROOT.glob(f"kernels/*/{op}/bench.json")
-    document = json.loads(path.read_text())
-    while "cases" not in document:
-        document = json.loads((ROOT / "kernels" / document["extends"]).read_text())
-    case = "128x768x768" if op == "ai.onnx.Gemm" else next(iter(document["cases"]))
-    results = json_of("bench", op, "--case", f"{case} (", "--seconds", "0.01", "-d", "cpu")["results"]
+def bench_names(op):
+    return kernelry.get_kernel(op, device="cpu")._core.bench_names()
+
+
+def test_every_package_with_a_variant_has_benchmarks():
+    for op in kernelry.list_kernels():
+        assert bool(bench_names(op)) == bool(kernelry.get_kernel(op, device="cpu").variants()), op
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        op if op == "ai.onnx.Relu" else pytest.param(op, marks=pytest.mark.full)
+        for op in kernelry.list_kernels()
+        if bench_names(op)
+    ],
+)
+def test_a_benchmark_runs(op):
+    case = "128x768x768 (" if op == "ai.onnx.Gemm" else bench_names(op)[0]
+    results = json_of("bench", op, "--case", case, "--seconds", "0.01", "-d", "cpu")["results"]
     assert min(result["seconds"] for result in results) > 0
 
 
@@ -95,6 +107,21 @@ def test_failures_have_a_message_and_an_exit_code_and_lose_nothing(tmp_path, arg
     assert result.returncode == code
     assert message in result.stderr
     assert np.load(tmp_path / "x.npy").tolist() == A.tolist()
+
+
+def test_a_quick_test_has_every_case_and_variant_but_not_each_with_each():
+    def checks(*options):
+        results = json_of(
+            "test", "ai.onnx.MatMul", "--isa", kernelry.instruction_sets()[0], "--device", "cpu", *options
+        )
+        return [(*each["case"].rsplit(" (", 1), each["variant"]) for each in results["results"]]
+
+    full, quick = checks(), checks("--quick")
+    assert set(quick) < set(full)
+    for part in (0, 2):
+        assert {check[part] for check in quick} == {check[part] for check in full}
+    assert len({check[1] for check in quick}) > 2
+    assert len({check[::2] for check in quick}) < len({check[::2] for check in full})
 
 
 def test_tests_fail_without_webgpu():

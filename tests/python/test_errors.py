@@ -26,7 +26,7 @@ BAD_CALLS = [
     ({"bais": ones(3)}, "there is no input 'bais' (the operator takes a, b, bias, M, inFeatures, outFeatures)"),
     ({"transB": 1}, "transB is an attribute"),
     ({"b": ones(4, 3, dtype=np.float16)}, "a is float32 and b is float16"),
-    ({"a": ones(2, 4, dtype=np.int32)}, "a is int32, but must be one of float32, float16, bfloat16, float64"),
+    ({"a": ones(2, 4, dtype=np.int16)}, "a is int16, but must be one of float32, float16, bfloat16, float64"),
     ({"a": ones(2, 4, dtype=np.complex64)}, "a must be an array of real numbers"),
     ({"a": object()}, "a must be an array of real numbers"),
     ({"a": [[1.0], [1.0, 2.0]]}, "a is a list that cannot be read"),

@@ -121,6 +121,14 @@ def test_quick_gelu_and_silu(device, alpha):
     assert g.checked(g.Mul(g.Sigmoid(g.Mul(alpha, x) if alpha else x), x), device=device) == ["QuickGelu"]
 
 
+def test_a_gated_silu_is_one_node_unless_its_gate_is_needed(device):
+    g = Graph()
+    x, up = g.input(3, 50), g.input(50)
+    gate = g.Mul(x, g.Sigmoid(x))
+    assert g.checked(g.Mul(up, gate), device=device) == ["GatedSwish"]
+    assert g.checked(g.Mul(gate, up), gate, device=device) == ["QuickGelu", "Mul"]
+
+
 def test_quick_gelu_leaves_look_alikes():
     g = Graph()
     x = g.input(5)

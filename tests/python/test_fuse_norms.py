@@ -1,4 +1,4 @@
-"""LayerNorm and RMSNorm, spelled out, and the sums before them."""
+"""LayerNorm, RMSNorm and the softmaxes, spelled out, and the sums before them."""
 
 import numpy as np
 import pytest
@@ -82,3 +82,28 @@ def test_skip_norm_leaves_look_alikes():
     two_axes = g.LayerNormalization(g.Add(g.input(3, 8), g.input(3, 8)), g.normal(3, 8), axis=0)
     with_mean = g.LayerNormalization(g.Add(g.input(3, 8), g.input(3, 8)), g.normal(8), outputs=2)
     assert g.checked(both_grow, two_axes, *with_mean) == ["Add", "LayerNormalization"] * 3
+
+
+def softmax(g, x, log, axes=(1,), sum_axes=None, other=None):
+    d = g.Sub(x, g.ReduceMax(other or x, list(axes)))
+    powers = g.Exp(d)
+    total = g.ReduceSum(powers, list(sum_axes or axes))
+    return g.Sub(d, g.Log(total)) if log else g.Div(powers, total)
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_softmax(log):
+    g = Graph()
+    x = g.input(3, 5, 4)
+    assert g.checked(softmax(g, x, log)) == ["LogSoftmax" if log else "Softmax"]
+    for options in ({"axes": (1, 2)}, {"sum_axes": (0,)}, {"other": g.Abs(x)}):
+        assert "Exp" in g.checked(softmax(g, x, log, **options))
+
+
+@pytest.mark.parametrize(
+    ("condition", "other", "stays"),
+    [([True] * 3, [3], False), ([False], [3], False), ([True, False, True], [3], True), ([True], [2, 3], True)],
+)
+def test_a_where_that_always_takes_one_side(condition, other, stays):
+    g = Graph()
+    assert ("Where" in g.checked(g.Neg(g.Where(condition, g.input(3), g.input(*other))))) == stays

@@ -19,6 +19,16 @@ ACTIVATIONS = {
     "SiLU": lambda g, x: g.Mul(x, g.Sigmoid(x)),
     "Gelu": lambda g, x: g.Gelu(x),
     "tanh Gelu": lambda g, x: g.Gelu(x, approximate="tanh"),
+    "HardSwish": lambda g, x: g.HardSwish(x),
+    "HardSigmoid": lambda g, x: g.HardSigmoid(x, alpha=0.25),
+    "LeakyRelu": lambda g, x: g.LeakyRelu(x, alpha=0.1),
+    "ThresholdedRelu": lambda g, x: g.ThresholdedRelu(x, alpha=0.5),
+    "Elu": lambda g, x: g.Elu(x, alpha=2.0),
+    "Celu": lambda g, x: g.Celu(x, alpha=2.0),
+    "Selu": lambda g, x: g.Selu(x),
+    "Mish": lambda g, x: g.Mish(x),
+    "Softplus": lambda g, x: g.Softplus(x),
+    "Softsign": lambda g, x: g.Softsign(x),
 }
 
 
@@ -38,6 +48,12 @@ def test_bias_residual_and_activation(device, product):
 def test_each_activation(product, activation):
     g = Graph(opset=20)
     assert g.checked(ACTIVATIONS[activation](g, PRODUCTS[product](g)[0])) == [fused_name(product)]
+
+
+@pytest.mark.parametrize(("product", "activation"), [("MatMul", "Selu"), ("Conv", "Mish"), ("depthwise", "HardSwish")])
+def test_a_rarer_activation_in_a_shader(product, activation):
+    g = Graph()
+    assert g.checked(ACTIVATIONS[activation](g, PRODUCTS[product](g)[0]), device="webgpu") == [fused_name(product)]
 
 
 @pytest.mark.parametrize("product", PRODUCTS)

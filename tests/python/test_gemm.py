@@ -76,7 +76,7 @@ def test_the_packed_layout_takes_strided_vectors(device):
 
 
 def all_tiles():
-    return json.loads((ROOT / "kernels/gemm/family.json").read_text())["tunables"]["tiles"]
+    return json.loads((ROOT / "kernels/gemm/gpu_product.json").read_text())["tunables"]["tiles"]
 
 
 @pytest.mark.parametrize("tile", all_tiles(), ids=lambda tile: "{m}x{n}x{k}-{aligned}".format(**tile))

@@ -25,6 +25,8 @@ OPERATIONS = {
     "Div": quotient,
     "Less": int.__lt__,
     "Equal": int.__eq__,
+    "Mod": lambda a, b: a % b if b else 0,
+    "BitwiseXor": int.__xor__,
 }
 
 
@@ -35,6 +37,29 @@ def test_arithmetic_wraps_and_is_exact(device, op, dtype):
     y = kernelry.get_kernel(f"ai.onnx.{op}", device=device)(a=x[:, None], b=x)["c"]
     exact = [[int(OPERATIONS[op](a, b)) % 2**64 for b in x.tolist()] for a in x.tolist()]
     assert (y == np.array(exact, np.uint64).astype(y.dtype)).all()
+
+
+INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
+
+
+@pytest.mark.parametrize("isa", kernelry.instruction_sets())
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_the_cpu_loses_nothing_by_computing_in_a_narrow_type(isa, dtype):
+    def check(op, exact, b, **attrs):
+        (y,) = kernelry.get_kernel(f"ai.onnx.{op}", device=cpu)(
+            **{keys[0]: x[:, None], keys[1]: b}, attrs=attrs
+        ).values()
+        expected = [[int(exact(left, right)) % 2**64 for right in b.tolist()] for left in x.tolist()]
+        assert (y == np.array(expected, np.uint64).astype(y.dtype)).all(), op
+
+    cpu, x, keys = kernelry.Device("cpu", isa=isa), numbers(dtype), "ab"
+    for op, exact in {**OPERATIONS, "Max": max, "Min": min, "GreaterOrEqual": int.__ge__}.items():
+        check(op, exact, x)
+    check("Mod", lambda a, b: a - b * quotient(a, b) if b else 0, x, fmod=1)
+    keys = "xy"
+    assert (kernelry.get_kernel("ai.onnx.Abs", device=cpu)(x=x)["y"] == np.abs(x)).all()
+    check("BitShift", int.__lshift__, np.arange(70, dtype=dtype), direction="LEFT")
+    check("BitShift", int.__rshift__, np.arange(70, dtype=dtype), direction="RIGHT")
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])

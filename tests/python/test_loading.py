@@ -235,7 +235,7 @@ def test_nodes_out_of_order():
             "string is not supported",
         ),
         (lambda m: setattr(m.graph.output[0], "name", "lost"), "nothing defines the output 'lost'"),
-        (lambda m: setattr(m.opset_import[0], "version", 6), "the opset of ai.onnx is 6"),
+        (lambda m: setattr(m.opset_import[0], "version", 0), "the opset of ai.onnx is 0"),
         (lambda m: setattr(m.opset_import[0], "version", 999), "the opset of ai.onnx is 999"),
     ],
 )

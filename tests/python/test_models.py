@@ -68,7 +68,7 @@ def test_without_rewrites(name, exporter):
 
 
 @pytest.mark.parametrize("weights", WEIGHTS)
-@pytest.mark.parametrize("name", ["minilm", "vit"])
+@pytest.mark.parametrize("name", ["minilm", pytest.param("vit", marks=pytest.mark.full)])
 def test_float16_is_as_near_to_float32_as_in_onnx_runtime(name, weights, device):
     full, half = (zoo.exported(name, weights, "eager", dtype) for dtype in ("float32", "float16"))
     sessions = [kernelry.InferenceSession(half, device, fallback=False), onnxruntime.InferenceSession(half)]

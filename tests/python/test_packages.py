@@ -84,7 +84,7 @@ def test_a_variant_that_no_case_reaches_fails_the_tests(tmp_path):
         ({**OWN_SHADER, "extends": "manifest.json"}, SHADER, "'extends' chains more than"),
         ({**OWN_SHADER, "outputs": [{"role": "y", "dtype": "float32"}]}, SHADER, "the output y has no shape"),
         ({**OWN_SHADER, "derive": {"n": "shape.x"}}, SHADER, "in `shape.x`: shape.x is not defined"),
-        ({**FORMULA, "inputs": FORMULA["inputs"][:1], "formula": "cos(A)"}, SHADER, "no function 'cos'"),
+        ({**FORMULA, "inputs": FORMULA["inputs"][:1], "formula": "cot(A)"}, SHADER, "no function 'cot'"),
         (OWN_SHADER, "\n{% if %}", "twice.wgsl.jinja:2: expected a value"),
         (OWN_SHADER, SHADER.replace("2.0 *", "2.0 times"), "the shader twice.wgsl.jinja does not compile"),
     ],

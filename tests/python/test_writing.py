@@ -7,6 +7,7 @@ import pickle
 import re
 import shlex
 import shutil
+import zlib
 
 import numpy as np
 import onnx.parser
@@ -83,9 +84,9 @@ def test_new_takes_only_an_operators_name_and_replaces_nothing(source):
         ("manifest.json", '"uniforms"', '"uniform"', "unknown field 'uniform'"),
         ("manifest.json", ', "shape": "problem.outputShape"', "", "has no shape"),
         ("manifest.json", '"X", "dtype": "T"', '"X", "dtype": "float33"', "float33"),
-        ("manifest.json", '"backend": "cpu"', '"backend": "gpu"', "must be 'cpu' or 'webgpu'"),
+        ("manifest.json", '"backend": "cpu"', '"backend": "gpu"', "must be 'cpu', 'webgpu' or 'any'"),
         ("manifest.json", '"version": 1', '"version": "one"', "version"),
-        ("manifest.json", "abs(X)", "cos(X)", "no function 'cos'"),
+        ("manifest.json", "abs(X)", "cot(X)", "no function 'cot'"),
         ("manifest.json", '"alpha": "attrs.alpha"', '"alpha": "attrs.beta"', "attrs.beta is not defined"),
         ("manifest.json", '"tunables.threads"', '"tunables.threads +"', "expected a value"),
         ("manifest.json", "logicalDtypes.T ==", "logicalTypes.T ==", "logicalTypes.T is not defined"),
@@ -244,12 +245,18 @@ def test_a_published_package_runs_only_what_its_digests_cover(packed, file, old,
 
 
 @pytest.mark.parametrize("name", kernelry.list_kernels())
-def test_a_built_in_operator_packs_with_a_card_whose_call_runs(name, tmp_path, monkeypatch):
+def test_a_built_in_operator_packs_with_a_card_whose_call_runs(name, tmp_path, monkeypatch, request):
     succeeds("pack", name, tmp_path)
     monkeypatch.chdir(tmp_path)
-    (code,) = blocks((tmp_path / "README.md").read_text(), "python")
+    card = (tmp_path / "README.md").read_text()
+    if "A session carries it out itself." in card:
+        assert not blocks(card, "python")
+        return
+    (code,) = blocks(card, "python")
     printed = []
-    exec(code.replace('"."', '".", device="webgpu"'), {"print": printed.append})
+    # The packages' own tests cover the shaders, which take a software GPU a while.
+    on_gpu = request.config.getoption("--full") or zlib.crc32(name.encode()) % 8 == 0
+    exec(code.replace('(".")', '(".", device="webgpu")') if on_gpu else code, {"print": printed.append})
     assert all(isinstance(y, np.ndarray) for y in printed[0].values())
 
 
