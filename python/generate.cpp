@@ -27,7 +27,8 @@ void define_generation(nb::module_& module) {
                           int64_t capacity) { new (self) Decoder(graph::model_of(session), capacity); })
       .def("feed", feed, released)
       .def("logits", [](const Decoder& self) { return as_numpy(self.logits()); })
-      .def("length", &Decoder::length);
+      .def("length", &Decoder::length)
+      .def("in_place", &Decoder::in_place);
   nb::class_<Sampler>(module, "Sampler")
       .def(nb::init<double, int64_t, double, uint64_t>())
       .def("pick", [](Sampler& self, const Decoder& decoder) { return self.pick(decoder.logits().view()); }, released);

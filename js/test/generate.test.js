@@ -2,9 +2,9 @@
 import { readFile } from "node:fs/promises";
 import { Tokenizer } from "@huggingface/tokenizers";
 import { generate, InferenceSession } from "kernelry";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test, vi } from "vitest";
 
-import { tinyLlama } from "./programs.js";
+import { spelledDecoder, tinyLlama } from "./programs.js";
 import { DEVICES, expectError, f32, i64, range, valuesOf } from "./support.js";
 
 const PROMPT = [5, 200, 17];
@@ -57,4 +57,17 @@ describe.each(DEVICES)("on %s", (device) => {
     expect(results["present.0.key"]).toBe(bind["present.0.key"]);
     await expectError(session.run(feeds, { bind: { logits: f32([0]) } }), /needs a tensor on the device/);
   });
+});
+
+test.each(["GroupQueryAttention", "Concat"])("with %s a step makes no buffer, bind group or shader", async (op) => {
+  const model = op === "Concat" ? await spelledDecoder() : llama.model;
+  const session = await InferenceSession.create(model, { device: "webgpu", fallback: false });
+  const prototype = Object.getPrototypeOf(session.device.gpuDevice);
+  const makers = ["createBuffer", "createBindGroup", "createShaderModule"].map((name) => vi.spyOn(prototype, name));
+  const made = [];
+  const tokens = generate(session, PROMPT, { maxNewTokens: 70 });
+  while (!(await tokens.next()).done) made.push(makers.map(({ mock }) => mock.calls.length));
+  expect(made).toHaveLength(70);
+  expect(made[0][1]).toBeGreaterThan(0);
+  expect(made.at(-1)).toEqual(made[2]);
 });

@@ -1,5 +1,6 @@
 // Other programs that the tests run: Python makes their models and references.
 import { execFile } from "node:child_process";
+import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
 /** Gives what the program prints. If it fails, the error has all its output. */
@@ -37,4 +38,14 @@ def tokens(**options):
 drawn = tokens(temperature=0.8, top_k=50, top_p=0.9, seed=7)
 print(json.dumps({"model": str(model), "tokenizer": str(folder / "tokenizer.json"), "greedy": tokens(), "drawn": drawn}))`;
   return JSON.parse(await python(code, JSON.stringify(prompt)));
+}
+
+/** The path of a small decoder that concatenates its cache. */
+export async function spelledDecoder() {
+  const script = `
+import sys
+sys.path.append(sys.argv[1])
+import spelled_decoders
+print(spelled_decoders.exported("mistral", "sdpa"))`;
+  return (await python(script, fileURLToPath(new URL("../../tests/python", import.meta.url)))).trim();
 }

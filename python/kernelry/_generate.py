@@ -49,6 +49,11 @@ class Decoder:
         """The tokens so far."""
         return self._core.length()
 
+    @property
+    def in_place(self) -> bool:
+        """Whether the cache grows in place and steps replay one plan. If not, each step copies it and plans anew."""
+        return self._core.in_place()
+
 
 def _sampled(
     decoder: _core.Decoder, sampler: _core.Sampler, fed: list[int], most: int, stop: set[int]

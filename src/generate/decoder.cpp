@@ -4,6 +4,7 @@
 
 #include "core/copy.h"
 #include "core/strided.h"
+#include "graph/cache_in_place.h"
 
 namespace kernelry::generate {
 namespace {
@@ -15,15 +16,25 @@ Layout cache_layout(const CachePart& part, int64_t length) {
   return {part.dtype, {1, part.heads, length, part.head_size}};
 }
 
+Tensor tensor_of_numbers(const std::vector<int64_t>& numbers, const Layout& layout) {
+  Tensor tensor = host_tensor(layout);
+  copy_elements(View(numbers.data(), layout.shape), layout.dtype, writable(tensor).data);
+  return tensor;
+}
+
+Argument list_named(std::string_view name, const std::vector<int64_t>& numbers) {
+  return {name, tensor_of_numbers(numbers, {DType::int64, {std::ssize(numbers)}})};
+}
+
 }  // namespace
 
 Decoder::Decoder(std::shared_ptr<graph::Model> model, int64_t capacity)
-    : model_(std::move(model)), interface_(model_->program().graph()), capacity_(capacity) {
+    : model_(std::move(model)), interface_(model_->program()), capacity_(capacity) {
   if (capacity < 1 || capacity > INT32_MAX) fail("the cache's capacity is {}, but must be 1 to 2³¹ - 1", capacity);
   Backend& backend = model_->program().device().backend();
   for (const CachePart& part : interface_.cache) {
     // Zeros, since a kernel may multiply what is not in use by a weight of 0.
-    const Layout layout = cache_layout(part, interface_.in_place ? capacity : 0);
+    const Layout layout = cache_layout(part, in_place() ? capacity : 0);
     const Tensor zeros = host_tensor(layout);
     std::fill_n(static_cast<char*>(writable(zeros).data), bytes_of(layout.dtype, layout.shape.count()), 0);
     cache_.push_back(backend.upload(zeros.view()));
@@ -46,36 +57,61 @@ bool Decoder::advance() {
   return true;
 }
 
-// A cache in place has one shape at every step, and so has the mask: one plan serves all steps.
+// A cache in place has one shape at every step, and so has the mask: one plan serves all steps. A prompt has a plan of
+// its own anyway, so it is spared the padding where the model would spell out a mask for each of its tokens.
+int64_t Decoder::mask_length() const {
+  const bool padded =
+      interface_.growth == Growth::by_operators || (interface_.growth == Growth::by_rewriting && taken_ == 1);
+  return padded ? capacity_ : length_ + taken_;
+}
+
 Tensor Decoder::integers_for(const TensorInfo& input) const {
   std::vector<int64_t> numbers(pending_.begin(), pending_.begin() + taken_);
   if (input.name == "position_ids") std::iota(numbers.begin(), numbers.end(), length_);
   if (input.name == "attention_mask") {
     numbers.assign(length_ + taken_, 1);
-    if (interface_.in_place) numbers.resize(capacity_);
+    numbers.resize(mask_length());
+    if (interface_.growth == Growth::by_rewriting) std::ranges::reverse(numbers);
   }
-  Tensor tensor = host_tensor({input.dtype, {1, std::ssize(numbers)}});
-  copy_elements(View(numbers.data(), tensor.shape()), input.dtype, writable(tensor).data);
-  return tensor;
+  return tensor_of_numbers(numbers, {input.dtype, {1, std::ssize(numbers)}});
+}
+
+std::vector<Argument> Decoder::feeds() const {
+  std::vector<Argument> all;
+  for (const TensorInfo& input : interface_.integers) all.push_back({input.name, integers_for(input)});
+  if (interface_.growth != Growth::by_rewriting) {
+    for (size_t i = 0; i < cache_.size(); ++i) all.push_back({interface_.cache[i].past, cache_[i]});
+    return all;
+  }
+  const int64_t total = mask_length();
+  for (size_t i = 0; i < cache_.size(); ++i) {
+    const CachePart& part = interface_.cache[i];
+    all.push_back({part.past, Tensor(cache_[i].storage(), cache_layout(part, total - taken_))});
+    all.push_back({part.whole, cache_[i]});
+  }
+  const int64_t used = length_ + taken_;
+  std::vector<int64_t> columns(total);
+  std::iota(columns.begin(), columns.begin() + used, total - used);
+  all.push_back(list_named(graph::kFirstNewRow, {length_}));
+  all.push_back(list_named(graph::kRowsInUse, {used}));
+  all.push_back(list_named(graph::kMaskColumns, columns));
+  return all;
 }
 
 // Only the last token needs logits, so it has a run of its own, and the others leave out the model's head.
 void Decoder::start_run() {
   const bool last = pending_.size() == 1;
   taken_ = last ? 1 : std::min<int64_t>(std::ssize(pending_) - 1, kChunk);
-  std::vector<Argument> feeds;
-  for (const TensorInfo& input : interface_.integers) feeds.push_back({input.name, integers_for(input)});
   std::vector<Destination> bound;
   next_cache_ = cache_;
   Backend& backend = model_->program().device().backend();
   for (size_t i = 0; i < cache_.size(); ++i) {
     const CachePart& part = interface_.cache[i];
-    if (!interface_.in_place) next_cache_[i] = backend.allocate(cache_layout(part, length_ + taken_));
-    feeds.push_back({part.past, cache_[i]});
+    if (!in_place()) next_cache_[i] = backend.allocate(cache_layout(part, length_ + taken_));
     bound.push_back({part.present, next_cache_[i]});
   }
   const std::string& wanted = last ? interface_.logits : interface_.cache[0].present;
-  run_.emplace(model_->start({wanted}, feeds, graph::Destined::host, bound));
+  run_.emplace(model_->start(*interface_.form, {wanted}, feeds(), bound));
   arriving_ = false;
 }
 

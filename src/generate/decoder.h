@@ -21,11 +21,14 @@ class Decoder {
   const Tensor& logits() const { return logits_; }
 
   int64_t length() const { return length_; }
+  bool in_place() const { return interface_.growth != Growth::by_copying; }
 
  private:
   void start_run();
   void end_run(graph::Run& run);
+  int64_t mask_length() const;
   Tensor integers_for(const TensorInfo& input) const;
+  std::vector<Argument> feeds() const;
 
   std::shared_ptr<graph::Model> model_;
   Interface interface_;

@@ -1,6 +1,7 @@
 #include "generate/interface.h"
 
 #include "core/text.h"
+#include "graph/cache_in_place.h"
 #include "graph/feeds.h"
 
 namespace kernelry::generate {
@@ -33,6 +34,13 @@ int64_t head_size_at(const Graph& graph, const Node& attention) {
   return query->back() / (heads.as_int() + (attention.input(1) == graph::kAbsent ? 2 * shared.as_int() : 0));
 }
 
+bool rewrites_all(const graph::Form& form, const std::vector<CachePart>& cache) {
+  return std::ranges::all_of(cache, [&](const CachePart& part) {
+    const auto feeds_it = [&](const auto& input) { return input.info.name == part.whole; };
+    return std::ranges::any_of(form.graph.inputs, feeds_it);
+  });
+}
+
 std::string present_for(const std::string& past) {
   constexpr std::string_view kLong = "past_key_values";
   return "present" + past.substr(past.starts_with(kLong) ? kLong.size() : std::string_view("past").size());
@@ -40,7 +48,9 @@ std::string present_for(const std::string& past) {
 
 }  // namespace
 
-Interface::Interface(const Graph& graph) {
+Interface::Interface(const graph::Program& program) : form(&program.own_form()) {
+  const Graph& graph = program.graph();
+  bool in_place = true;
   int64_t known_size = 0;
   for (const auto& [info, value, loose] : graph.inputs) {
     if (info.name == "input_ids" || info.name == "attention_mask" || info.name == "position_ids") {
@@ -54,7 +64,8 @@ Interface::Interface(const Graph& graph) {
     const Node* updater = updater_of(graph, value, graph.outputs[graph::output_named(graph, present)].value);
     in_place = in_place && updater != nullptr;
     if (known_size == 0 && updater != nullptr) known_size = head_size_at(graph, *updater);
-    cache.push_back({info.name, present, info.dtype, shape[1].as_int(), shape[3].is_number() ? shape[3].as_int() : 0});
+    cache.push_back({info.name, present, graph::cache_input_for(info.name), info.dtype, shape[1].as_int(),
+                     shape[3].is_number() ? shape[3].as_int() : 0});
   }
   if (std::ranges::count(integers, "input_ids", &TensorInfo::name) == 0 || cache.empty())
     fail("text generation needs a model with the inputs input_ids and past_key_values");
@@ -63,7 +74,11 @@ Interface::Interface(const Graph& graph) {
     if (part.head_size == 0) fail("the model does not give the last size of '{}'; load it with optimize on", part.past);
   }
   // Only the mask can tell the operators how much of such a cache is in use.
-  in_place = in_place && std::ranges::count(integers, "attention_mask", &TensorInfo::name) > 0;
+  if (in_place && std::ranges::count(integers, "attention_mask", &TensorInfo::name) > 0) growth = Growth::by_operators;
+  if (const graph::Form* other = program.cache_in_place(); other != nullptr && rewrites_all(*other, cache)) {
+    growth = Growth::by_rewriting;
+    form = other;
+  }
   const bool named = std::ranges::any_of(graph.outputs, [](const auto& one) { return one.info.name == "logits"; });
   logits = named ? "logits" : graph.outputs.at(0).info.name;
 }

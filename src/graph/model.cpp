@@ -11,6 +11,13 @@ std::vector<TensorInfo> infos_of(const std::vector<Terminal>& terminals) {
   return infos;
 }
 
+Run checked_run(const std::shared_ptr<Program>& program, const Form& form, const std::vector<std::string>& names,
+                const std::vector<Argument>& feeds, Destined destined, const std::vector<Destination>& bound) {
+  const Backend& backend = program->device().backend();
+  const std::vector<Tensor> tensors = match_feeds(form.graph, feeds, backend);
+  return {program, form, tensors, match_outputs(form.graph, names), destined, match_bound(form.graph, bound, backend)};
+}
+
 }  // namespace
 
 Model::Model(Graph graph, Device device, const SessionOptions& options)
@@ -40,9 +47,12 @@ std::shared_ptr<Program> Model::program_for(const std::vector<Argument>& feeds) 
 Run Model::start(const std::vector<std::string>& names, const std::vector<Argument>& feeds, Destined destined,
                  const std::vector<Destination>& bound) {
   const std::shared_ptr<Program> chosen = program_for(feeds);
-  const std::vector<Tensor> tensors = match_feeds(chosen->graph(), feeds, device_.backend());
-  return {chosen, tensors, match_outputs(chosen->graph(), names), destined,
-          match_bound(chosen->graph(), bound, device_.backend())};
+  return checked_run(chosen, chosen->own_form(), names, feeds, destined, bound);
+}
+
+Run Model::start(const Form& form, const std::vector<std::string>& names, const std::vector<Argument>& feeds,
+                 const std::vector<Destination>& bound) {
+  return checked_run(program_, form, names, feeds, Destined::host, bound);
 }
 
 }  // namespace kernelry::graph

@@ -12,6 +12,9 @@ class Model {
   // Checks the feeds. No names ask for all outputs.
   Run start(const std::vector<std::string>& names, const std::vector<Argument>& feeds, Destined destined,
             const std::vector<Destination>& bound = {});
+  // In that form of program(), with the results on the host.
+  Run start(const Form& form, const std::vector<std::string>& names, const std::vector<Argument>& feeds,
+            const std::vector<Destination>& bound);
 
   const Program& program() const { return *program_; }
   const std::vector<TensorInfo>& inputs() const { return inputs_; }

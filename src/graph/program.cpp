@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/text.h"
+#include "graph/cache_in_place.h"
 #include "graph/optimize.h"
 #include "runtime/arguments.h"
 
@@ -37,13 +38,14 @@ Program::Program(Graph graph, const Device& device, const SessionOptions& option
                  const std::shared_ptr<Uploads>& uploads)
     : device_(device),
       cpu_(device.kind() == "cpu" ? device : Device::shared("cpu")),
-      graph_(prepared(std::move(graph), options, uploads)),
-      weights_(graph_, uploads),
-      stages_(stages_of(graph_)) {
+      own_(prepared(std::move(graph), options, uploads)),
+      cache_in_place_(form_with_cache_in_place()),
+      weights_(own_.graph, uploads) {
+  own_.stages = stages_of(own_.graph);
   if (device.kind() != "cpu") gpu_.emplace(device);
 }
 
-Graph Program::prepared(Graph graph, const SessionOptions& options, const std::shared_ptr<Uploads>& uploads) {
+Form Program::prepared(Graph graph, const SessionOptions& options, const std::shared_ptr<Uploads>& uploads) {
   check_graph(graph);
   if (options.optimize) optimize_graph(graph, cpu_, device_.kind());
   warnings_ = place_nodes(graph, device_, options.fallback);
@@ -60,7 +62,21 @@ Graph Program::prepared(Graph graph, const SessionOptions& options, const std::s
       input = graph.values[input].is_constant() ? kAbsent : input;
   }
   if (nests) graph.tidy();
-  return graph;
+  return {std::move(graph), {}};
+}
+
+std::unique_ptr<Form> Program::form_with_cache_in_place() {
+  std::optional<Graph> graph = with_cache_in_place(own_.graph, cpu_);
+  if (!graph) return nullptr;
+  auto form = std::make_unique<Form>(Form{std::move(*graph), {}});
+  place_nodes(form->graph, device_, true);
+  form->stages = stages_of(form->graph);
+  // Only a last stage writes in place.
+  if (form->stages.size() > 1) return nullptr;
+  // The forms share one set of values, so that a weight is uploaded once, and is then dropped on the host.
+  const std::deque<ValueFacts> values = std::exchange(form->graph.values, {});
+  own_.graph.values.insert(own_.graph.values.end(), values.begin() + std::ssize(own_.graph.values), values.end());
+  return form;
 }
 
 Kernel Program::kernel(const std::string& name, bool on_cpu) {
@@ -70,20 +86,20 @@ Kernel Program::kernel(const std::string& name, bool on_cpu) {
   return kernels_.emplace(std::pair(name, on_cpu), get_kernel(name, on_cpu ? cpu_.device() : device_)).first->second;
 }
 
-std::shared_ptr<const Segment> Program::segment_for(size_t stage, const std::vector<Tensor>& inputs,
+std::shared_ptr<const Segment> Program::segment_for(const Stage& stage, const std::vector<Tensor>& inputs,
                                                     const std::vector<ValueId>& skipped) {
   std::string key;
-  append_bytes(key, stage);
+  append_bytes(key, reinterpret_cast<intptr_t>(&stage));
   append_bytes(key, device_.backend().tuning().edition());
   for (size_t i = 0; i < inputs.size(); ++i) {
     append_layout(key, inputs[i].layout(), 'v');
-    if (stages_[stage].inputs[i].on_host) append_value(key, values_of(inputs[i]));
+    if (stage.inputs[i].on_host) append_value(key, values_of(inputs[i]));
   }
   for (const ValueId value : skipped) append_bytes(key, value);
   const std::scoped_lock lock(mutex_);
   if (const auto* found = segments_.find(key)) return *found;
-  const PlanningTools tools{&graph_, &weights_, &cpu_, &preparer_for(stages_[stage])};
-  const Stage needed = pruned(stages_[stage], skipped, graph_.values.size());
+  const PlanningTools tools{&own_.graph, &weights_, &cpu_, &preparer_for(stage)};
+  const Stage needed = pruned(stage, skipped, own_.graph.values.size());
   return segments_.insert(key, std::make_shared<const Segment>(plan_stage(needed, inputs, tools)));
 }
 

@@ -10,10 +10,14 @@
 
 namespace kernelry::graph {
 
-Run::Run(std::shared_ptr<Program> program, const std::vector<Tensor>& feeds, std::vector<size_t> wanted,
-         Destined destined, std::vector<Bound> bound)
-    : program_(std::move(program)), wanted_(std::move(wanted)), destined_(destined), bound_(std::move(bound)) {
-  const Graph& graph = program_->graph();
+Run::Run(std::shared_ptr<Program> program, const Form& form, const std::vector<Tensor>& feeds,
+         std::vector<size_t> wanted, Destined destined, std::vector<Bound> bound)
+    : program_(std::move(program)),
+      form_(&form),
+      wanted_(std::move(wanted)),
+      destined_(destined),
+      bound_(std::move(bound)) {
+  const Graph& graph = form_->graph;
   for (const std::weak_ptr<const Bytes>& file : graph.files) {
     if (const auto bytes = file.lock()) bytes->check_unchanged();
   }
@@ -22,12 +26,12 @@ Run::Run(std::shared_ptr<Program> program, const std::vector<Tensor>& feeds, std
 }
 
 Run::Run(const std::shared_ptr<Program>& program, const std::vector<Tensor>& feeds)
-    : Run(program, feeds, match_outputs(program->graph(), {}), Destined::onward, {}) {}
+    : Run(program, program->own_form(), feeds, match_outputs(program->graph(), {}), Destined::onward, {}) {}
 
 bool Run::advance(const StepHook& hook) {
-  for (; stage_ < program_->stages().size(); ++stage_, inputs_.reset()) {
+  for (; stage_ < form_->stages.size(); ++stage_, inputs_.reset()) {
     if (counts_.storage()) trim_last_outputs();
-    const Stage& stage = program_->stages()[stage_];
+    const Stage& stage = form_->stages[stage_];
     if (!inputs_ && fetch_inputs(stage)) return true;
     if (stage.place == Place::host) {
       if (run_control(stage, hook)) continue;
@@ -67,10 +71,10 @@ bool Run::fetch_inputs(const Stage& stage) {
 }
 
 void Run::run_stage(size_t index, const StepHook& hook) {
-  const Stage& stage = program_->stages()[index];
+  const Stage& stage = form_->stages[index];
   const std::vector<Tensor>& inputs = inputs_.value();  // NOLINT(bugprone-unchecked-optional-access)
-  const bool last = index + 1 == program_->stages().size();
-  last_ = program_->segment_for(index, inputs, last ? unwanted_outputs() : std::vector<ValueId>());
+  const bool last = index + 1 == form_->stages.size();
+  last_ = program_->segment_for(stage, inputs, last ? unwanted_outputs() : std::vector<ValueId>());
   workspace_ = stage.place == Place::webgpu ? &workspaces_->device : &workspaces_->cpu;
   const std::vector<Tensor> given = last && !bound_.empty() ? direct_memory(*last_, inputs) : std::vector<Tensor>();
   const std::vector<Tensor> outputs = workspace_->run(*last_, inputs, given, hook);
@@ -114,21 +118,21 @@ void Run::trim_last_outputs() {
 }
 
 std::vector<ValueId> Run::unwanted_outputs() const {
-  const std::vector<Terminal>& outputs = program_->graph().outputs;
-  std::vector<ValueId> unwanted = program_->stages().back().outputs;
+  const std::vector<Terminal>& outputs = form_->graph.outputs;
+  std::vector<ValueId> unwanted = form_->stages.back().outputs;
   for (const size_t index : wanted_) std::erase(unwanted, outputs[index].value);
   for (const Bound& bound : bound_) std::erase(unwanted, outputs[bound.output].value);
   return unwanted;
 }
 
 std::vector<Tensor> Run::direct_memory(const Segment& segment, const std::vector<Tensor>& inputs) const {
-  const Graph& graph = program_->graph();
+  const Graph& graph = form_->graph;
   // Feeds that are outputs too are read after the steps.
   std::vector<Tensor> passed;
   for (const Terminal& output : graph.outputs) {
     if (const auto found = values_.find(output.value); found != values_.end()) passed.push_back(found->second);
   }
-  const bool on_host = program_->stages().back().place != Place::webgpu;
+  const bool on_host = form_->stages.back().place != Place::webgpu;
   std::vector<Tensor> given(segment.buffers.size());
   for (const auto& [output, memory] : bound_) {
     const size_t place = std::ranges::find(segment.values, graph.outputs[output].value) - segment.values.begin();
@@ -146,14 +150,14 @@ std::vector<Tensor> Run::direct_memory(const Segment& segment, const std::vector
 }
 
 Tensor Run::value_of_output(size_t output) const {
-  const ValueId value = program_->graph().outputs[output].value;
+  const ValueId value = form_->graph.outputs[output].value;
   const auto found = values_.find(value);
   return found != values_.end() ? found->second : program_->graph().values[value].constant;
 }
 
 // For those that the steps could not write themselves. It can be repeated after a MustWait.
 void Run::fill_bound() {
-  const Graph& graph = program_->graph();
+  const Graph& graph = form_->graph;
   std::vector<const Bound*> waiting;
   for (const Bound& bound : bound_) {
     const Tensor result = value_of_output(bound.output);
@@ -188,7 +192,7 @@ Tensor Run::for_caller(const Tensor& tensor, bool shared) {
 }
 
 void Run::gather_results() {
-  const Graph& graph = program_->graph();
+  const Graph& graph = form_->graph;
   if (destined_ == Destined::onward) {
     for (const size_t index : wanted_) results_.push_back(value_of_output(index));
     workspace_->finish(last_, {});
@@ -208,7 +212,7 @@ void Run::gather_results() {
       return stage.place != Place::host && std::ranges::count(stage.outputs, value) > 0;
     };
     // A feed, a constant, what may be one of those, or a result that is asked for twice.
-    unbound.push_back(for_caller(tensor, std::ranges::none_of(program_->stages(), computes) ||
+    unbound.push_back(for_caller(tensor, std::ranges::none_of(form_->stages, computes) ||
                                              std::ranges::count(unbound, tensor.storage(), &Tensor::storage) > 0 ||
                                              std::ranges::any_of(bound_, lies_there)));
   }

@@ -14,9 +14,9 @@ enum class Destined : uint8_t { host, device, anywhere, onward };
 
 class Run {
  public:
-  // `feeds` are checked, one for each input; `wanted` counts outputs.
-  Run(std::shared_ptr<Program> program, const std::vector<Tensor>& feeds, std::vector<size_t> wanted, Destined destined,
-      std::vector<Bound> bound);
+  // `form` is one of the program's. `feeds` are checked, one for each input; `wanted` counts outputs.
+  Run(std::shared_ptr<Program> program, const Form& form, const std::vector<Tensor>& feeds, std::vector<size_t> wanted,
+      Destined destined, std::vector<Bound> bound);
   // Of a subgraph.
   Run(const std::shared_ptr<Program>& program, const std::vector<Tensor>& feeds);
 
@@ -49,6 +49,7 @@ class Run {
   void gather_results();
 
   std::shared_ptr<Program> program_;
+  const Form* form_;
   std::unique_ptr<Program::Workspaces> workspaces_;
   std::vector<size_t> wanted_;
   Destined destined_;

@@ -28,10 +28,13 @@ def distance(a, b):
     return np.sqrt(np.mean((a - b) ** 2))
 
 
-def check_logits(size, precision, device, prompt, steps):
+def drawn(count, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, count).tolist()
+
+
+def check_logits(size, precision, device, prompt, tokens):
     """float32 holds the tolerance of its operators; the others stay as near to it as they do in ONNX Runtime."""
-    capacity = len(prompt) + steps
-    tokens = np.random.default_rng(0).integers(0, 256, steps).tolist()
+    capacity = len(prompt) + len(tokens)
     folders = {each: llamas.exported(size, each) for each in {"fp32", precision}}
     peers = {
         each: logits_along(ort_decoder.on_cpu(folder, 2, capacity), prompt, tokens) for each, folder in folders.items()
@@ -47,23 +50,33 @@ def check_logits(size, precision, device, prompt, steps):
     "precision", ["q4", *(pytest.param(p, marks=pytest.mark.full) for p in llamas.PRECISIONS if p != "q4")]
 )
 def test_logits_over_64_steps(device, precision):
-    check_logits("tiny", precision, device, PROMPT, 64)
+    check_logits("tiny", precision, device, PROMPT, drawn(64))
 
 
 @pytest.mark.models
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "q4"])
 def test_logits_of_smollm2(device, precision):
-    check_logits("real", precision, device, PROMPT, 64)
+    check_logits("real", precision, device, PROMPT, drawn(64))
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "q4"])
+def test_logits_of_smollm2_along_its_own_text(device, precision):
+    folder = llamas.exported("real", "fp32")
+    prompt = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode("The tide rises because").ids
+    tokens = list(kernelry.generate(session_of(folder, "cpu"), prompt, max_new_tokens=64, temperature=0.7, seed=0))
+    check_logits("real", precision, device, prompt, tokens)
 
 
 @pytest.mark.full
 def test_a_long_prompt_goes_in_parts(device):
-    check_logits("tiny", "q4", device, np.random.default_rng(1).integers(0, 256, 700).tolist(), 2)
+    check_logits("tiny", "q4", device, drawn(700, seed=1), drawn(2))
 
 
-def test_gpt2_whose_cache_is_concatenated(device):
+def test_gpt2_without_position_ids_copies_its_cache(device):
     path = zoo.exported("distilgpt2", "tiny", "eager")
     session = kernelry.InferenceSession(path, device, fallback=False)
+    assert not kernelry.Decoder(session, 1).in_place
     tokens = list(kernelry.generate(session, PROMPT, max_new_tokens=5))
     import torch
 
@@ -77,6 +90,7 @@ def test_gpt2_whose_cache_is_concatenated(device):
 
 def test_a_step_compiles_nothing_and_the_cache_is_bounded(device):
     decoder = kernelry.Decoder(session_of(llamas.exported("tiny", "q4"), device), 80)
+    assert decoder.in_place
     first = decoder.feed(PROMPT)
     kept, compiled = first.copy(), device.shaders_compiled
     for token in range(80 - len(PROMPT)):
