@@ -14,6 +14,7 @@
 #include "gemm/epilogue-inl.h"
 #include "gemm/nbits_panels-inl.h"
 #include "gemm/pack-inl.h"
+#include "gemm/patch_panels-inl.h"
 #include "gemm/patches-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,6 +30,7 @@ struct Setup {
   std::optional<map::Program> activation;
   std::optional<PatchLoader> patches;
   bool relu;  // the activation is one that the microkernel has
+  std::optional<PatchPanels> patches_of_b = {};
 };
 
 // One rectangle of one matrix of the output.
@@ -98,6 +100,7 @@ class Task {
     if constexpr (std::is_same_v<T, float>) {
       if (quantized_b_ != nullptr) return quantized_b_->dequantize(run, columns, b_);
     }
+    if (setup_.patches_of_b) return setup_.patches_of_b->pack(operands_.b, run, columns, b_);
     const Matrix<S> source{operands_.b, p_.b[kK], p_.b[kN]};
     pack_panels(source.from(run.first, columns.first), run.count, columns.count, b_);
   }
@@ -201,20 +204,31 @@ class Task {
   void* activation_scratch_;
 };
 
+// Vectors run along y's rows. An image with its channels first has its pixels side by side, so they become the columns.
+bool is_better_transposed(const gemm::Problem& p, int64_t tile_columns) {
+  if (p.y[kM] != 1 || p.m < 2 * tile_columns) return false;
+  return p.patches ? p.patches->geometry.axes.back().step == 1 : p.a[kM] == 1 && p.y[kN] != 1;
+}
+
 template <class S>
 class PackedGemm final : public CpuKernel {
   using T = Wide<S>;
   static constexpr int64_t kWidth = kTileColumns<T>;
 
  public:
-  PackedGemm(const gemm::Problem& p, const CpuKernelInfo& info)
-      : packs_once_(info.derived["packOnce"].truthy()),
+  PackedGemm(const gemm::Problem& p, bool transposed, const CpuKernelInfo& info)
+      : transposed_(transposed),
+        packs_once_(info.derived["packOnce"].truthy() && !transposed),
         setup_{p, choose_blocking(p, {kTileRows, kWidth, kMaxDepth<T>, sizeof(T)}, info.threads, packs_once_),
-               activation_of<T>(p, info), p.patches ? std::optional(PatchLoader(*p.patches)) : std::nullopt,
+               activation_of<T>(p, info), std::nullopt,
                p.activation && p.activation->steps.size() == 1 && p.activation->steps[0].op == "relu"},
         b_batch_(p.batch),
         packed_strides_(p.batch) {
     if (p.k == 0) fail("the packed GEMM needs k > 0");
+    if (p.patches && transposed) setup_.patches_of_b.emplace(*p.patches);
+    if (p.patches && !transposed) setup_.patches.emplace(*p.patches);
+    // Weights may lie at any address, which only the loaders can read.
+    if (transposed) setup_.blocking.packs_a = true;
     // The key has all that the packed layout depends on.
     key_ = formatted("gemm {} {} {} {} {} {}", p.k, p.n, p.b[kK], p.b[kN], setup_.blocking.depth, kWidth);
     for (size_t axis = 0; axis < p.batch.rank(); ++axis) {
@@ -234,7 +248,9 @@ class PackedGemm final : public CpuKernel {
     context.parallel_for(p.batch.count() * tasks, [&](size_t index) {
       const int64_t matrix = static_cast<int64_t>(index) / tasks;
       const T* b = packed != nullptr ? packed + offset_at(p.batch, packed_strides_, matrix) * packed_size() : nullptr;
-      Task<S>(setup_, {p, inputs, outputs, matrix}, b, nullptr, static_cast<int64_t>(index) % tasks, context).run();
+      Task<S>(setup_, {p, inputs, outputs, matrix, transposed_}, b, nullptr, static_cast<int64_t>(index) % tasks,
+              context)
+          .run();
     });
   }
 
@@ -262,6 +278,7 @@ class PackedGemm final : public CpuKernel {
         context.packed(1, key_, b_batch_.count() * packed_size() * sizeof(T), std::cref(fill)));
   }
 
+  bool transposed_;
   bool packs_once_;
   Setup setup_;
   Shape b_batch_;           // with 1 where b is broadcast
@@ -303,7 +320,8 @@ std::unique_ptr<CpuKernel> make_packed_gemm(const CpuKernelInfo& info) {
     if constexpr (!std::is_same_v<S, double>) {
       if (info.derived["problem"]["bits"].is_defined()) return std::make_unique<QuantizedGemm<S>>(problem, info);
     }
-    return std::make_unique<PackedGemm<S>>(problem, info);
+    const bool transposed = is_better_transposed(problem, kTileColumns<Wide<S>>);
+    return std::make_unique<PackedGemm<S>>(transposed ? problem.transposed() : problem, transposed, info);
   });
 }
 

@@ -31,9 +31,10 @@ inline gemm::Problem problem_of(const CpuKernelInfo& info) {
 // Of one matrix of the batch.
 template <class S>
 struct Operands {
-  Operands(const gemm::Problem& p, std::span<const View> inputs, std::span<const MutableView> outputs, int64_t matrix)
-      : a(static_cast<const S*>(inputs[0].data) + (p.k > 0 ? p.start_of(p.a, matrix) : 0)),
-        b(static_cast<const S*>(inputs[1].data) + (p.k > 0 ? p.start_of(p.b, matrix) : 0)),
+  Operands(const gemm::Problem& p, std::span<const View> inputs, std::span<const MutableView> outputs, int64_t matrix,
+           bool transposed = false)
+      : a(static_cast<const S*>(inputs[transposed ? 1 : 0].data) + (p.k > 0 ? p.start_of(p.a, matrix) : 0)),
+        b(static_cast<const S*>(inputs[transposed ? 0 : 1].data) + (p.k > 0 ? p.start_of(p.b, matrix) : 0)),
         c(p.has_c ? static_cast<const S*>(inputs[2].data) + p.start_of(p.c, matrix) : nullptr),
         r(p.has_r ? static_cast<const S*>(inputs[3].data) + p.start_of(p.r, matrix) : nullptr),
         y(static_cast<S*>(outputs[0].data) + p.start_of(p.y, matrix)) {}

@@ -18,6 +18,14 @@ void Problem::scale(double product, double addend) {
     refuse("alpha is {} and beta is {}, but for {} they must be whole numbers", alpha, beta, name_of(dtype));
 }
 
+Problem Problem::transposed() const {
+  Problem other = *this;
+  std::swap(other.m, other.n);
+  std::swap(other.a, other.b);
+  for (Strides* strides : {&other.a, &other.b, &other.c, &other.r, &other.y}) std::swap((*strides)[kM], (*strides)[kN]);
+  return other;
+}
+
 Shape Problem::space() const { return joined({m, n, k}, batch); }
 
 int64_t Problem::start_of(const Strides& strides, int64_t matrix) const {

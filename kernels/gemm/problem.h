@@ -46,6 +46,9 @@ struct Problem {
   // With a beta of 0, c counts for nothing, even where it is NaN. Integers take whole factors only.
   void scale(double product, double addend);
 
+  // yᵀ = bᵀ · aᵀ, whose kernel finds a and b the other way round. Patches are then its b.
+  Problem transposed() const;
+
   Shape space() const;
   // Of an operand's matrix at that index of the batch.
   int64_t start_of(const Strides& strides, int64_t matrix) const;

@@ -4,7 +4,12 @@ namespace kernelry::window {
 
 Value Problem::to_value() const {
   const auto listed = [](const std::optional<Strides>& strides) { return strides ? Value(*strides) : Value(); };
-  return Dict{{"geometry", geometry.to_value()},
+  // A wider window would need a large copy for a few outputs.
+  const auto narrow = [](const Axis& axis) { return axis.stride <= 4 && (axis.taps - 1) * axis.dilation <= 64; };
+  const bool by_planes = y.back() == 1 && shape.back() > 1 && shape.count() > 0 && geometry.axes.size() <= 2 &&
+                         std::ranges::all_of(geometry.axes, narrow);
+  return Dict{{"byPlanes", by_planes},
+              {"geometry", geometry.to_value()},
               {"shape", shape},
               {"x", x},
               {"y", y},

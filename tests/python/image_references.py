@@ -214,6 +214,19 @@ def deform_conv(x, w, offset, bias, mask, attrs):
     )
 
 
+def conv(x, w, bias, attrs):
+    rank, groups = x.ndim - 2, attrs["group"]
+    padded = np.pad(x, [(0, 0), (0, 0), *zip(attrs["pads"][:rank], attrs["pads"][rank:], strict=True)])
+    y = 0
+    for tap in np.ndindex(w.shape[2:]):
+        axes = zip(tap, w.shape[2:], padded.shape[2:], attrs["strides"], attrs["dilations"], strict=True)
+        under = padded[(..., *(slice(t * d, size - (taps - 1 - t) * d, s) for t, taps, size, s, d in axes))]
+        weights = w[(..., *tap)].reshape(groups, -1, w.shape[1])
+        y = y + weights @ under.reshape(len(x), groups, w.shape[1], -1)
+    y = y.reshape(len(x), len(w), *under.shape[2:])
+    return y if bias is None else y + bias.reshape(-1, *[1] * rank)
+
+
 def conv_transpose(x, w, bias, attrs):
     rank, groups = x.ndim - 2, attrs.get("group", 1)
     strides, dilations, pads = map(np.array, spatial(attrs, rank))

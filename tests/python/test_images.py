@@ -1,4 +1,4 @@
-"""Pooling, resizing, sampling and transposed convolution, with drawn shapes, strides, types and attributes."""
+"""Pooling, resizing, sampling and convolutions, with drawn shapes, strides, types and attributes."""
 
 import math
 
@@ -192,6 +192,25 @@ def test_deform_conv(draws):
         size = reference.deform_conv(np.abs(x), np.abs(w), offset, *sizes, attrs)
         expected = reference.deform_conv(x, w, offset, bias, mask, attrs)
         assert_close(y, expected, d.unit * ((math.sqrt(w[0].size) + 4) * size + 8))
+
+
+@pytest.mark.parametrize("depthwise", [False, True])
+def test_conv(draws, depthwise):
+    for d in draws:
+        rank, groups = d.pick(1, 2, 2, 3), d.pick(1, 3, 9) if depthwise else d.pick(1, 1, 2)
+        ins, outs = (1, 1) if depthwise else (d.pick(1, 3, 50), d.pick(1, 5, 14))
+        sizes = [*d.picks(rank - 1, 1, 4, 9 if rank == 3 else 47), d.pick(2, 7, 30, *[70, 600][: 3 - rank])]
+        x = d.array(d.pick(1, 2), groups * ins, *sizes)
+        x = d.pick(x, np.ascontiguousarray(x))
+        w, bias = d.array(groups * outs, ins, *d.picks(rank, 1, 2, 3, 3, 5)), d.pick(None, d.array(groups * outs))
+        attrs = {"strides": d.picks(rank, 1, 1, 2, 3, 5), "dilations": d.picks(rank, 1, 1, 2), "group": groups}
+        reaches = [(taps - 1) * step + 1 for taps, step in zip(w.shape[2:], attrs["dilations"], strict=True)]
+        ends = [max(d.pick(0, 1, 3), reach - size) for reach, size in zip(reaches, sizes, strict=True)]
+        attrs["pads"] = [*d.picks(rank, 0, 1, 6), *ends]
+        expected = reference.conv(*wide(x, w, bias), attrs)
+        size = reference.conv(*(a if a is None else np.abs(a) for a in wide(x, w, bias)), attrs)
+        y = d.kernel("Conv")(x=x, w=w, attrs=attrs, **given(bias=bias))["y"]
+        assert_close(y, expected, size * d.unit * (math.sqrt(w[0].size) + 4))
 
 
 def test_conv_transpose(draws):
