@@ -5,20 +5,24 @@
 #include "copy/cpu_squares.h"
 #include "copy/runs.h"
 #include "core/arithmetic.h"
+#include "core/copy_bytes.h"
 #include "core/strided.h"
 #include "core/types.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/streaming.h"
 #include "map/problem.h"
 
 namespace kernelry::copy {
 namespace {
 
 constexpr int64_t kSide = 64;
+// A shorter run has too few whole cache lines.
+constexpr uint64_t kLeastStreamedRun = 1024;
 
 // A move as a batch of matrices. The columns are the output's last axis, and the rows the input's closest.
 class Move {
  public:
-  Move(const map::Problem& p, int64_t isa) : from_(p.inputs[0]), to_(p.output), batch_(p.shape) {
+  Move(const map::Problem& p, const Layout& output, int64_t isa) : from_(p.inputs[0]), to_(p.output), batch_(p.shape) {
     const size_t last = p.shape.rank() - 1;
     columns_ = {std::exchange(batch_[last], 1), from_.strides[last], to_.strides[last]};
     const bool runs = columns_.from_step == 1 && columns_.to_step == 1;
@@ -28,6 +32,8 @@ class Move {
       rows_ = {std::exchange(batch_[row], 1), from_.strides[row], to_.strides[row]};
     }
     if (rows_.from_step == 1 && columns_.to_step == 1 && !runs) transposer_ = transposer_for(size_of(to_.dtype), isa);
+    if (runs && bytes_of(to_.dtype, columns_.size) >= kLeastStreamedRun)
+      streamer_ = cpu::streamer_for(bytes_of(output.dtype, output.shape.count()), isa);
     // Where one side is short, as a pixel's colours are, a tile reaches further along the other.
     const int64_t area = runs || last == 0 ? kTaskElements : kSide * kSide;
     columns_.side = std::min(columns_.size, runs ? area : area / std::min(rows_.size, kSide));
@@ -52,6 +58,7 @@ class Move {
                                static_cast<char*>(outputs[to_.port].data), scratch);
         }
       });
+      if (streamer_ != nullptr) cpu::end_streaming();
     });
   }
 
@@ -84,7 +91,7 @@ class Move {
       const char* source = from + (from_offset + row * rows_.from_step) * kBytes;
       char* target = to + (to_offset + row * rows_.to_step) * kBytes;
       if (from_step == kBytes && to_step == kBytes) {
-        std::memcpy(target, source, count * kBytes);
+        (streamer_ != nullptr ? streamer_ : copy_bytes)(target, source, count * kBytes);
       } else {
         for (int64_t i = 0; i < count; ++i) std::memcpy(target + i * to_step, source + i * from_step, kBytes);
       }
@@ -97,6 +104,7 @@ class Move {
   Axis rows_;
   Axis columns_;
   Transposer transposer_ = nullptr;  // where the input's columns are contiguous, and the output's rows
+  cpu::Streamer streamer_ = nullptr;
   int64_t tiles_;
   int64_t tiles_per_task_;
 };
@@ -104,8 +112,10 @@ class Move {
 class CopyKernel final : public CpuKernel {
  public:
   explicit CopyKernel(const CpuKernelInfo& info) {
-    for (const Value& move : info.derived["problem"]["moves"].as_list())
-      moves_.emplace_back(map::Problem::from_value(move), info.isa);
+    for (const Value& move : info.derived["problem"]["moves"].as_list()) {
+      const map::Problem p = map::Problem::from_value(move);
+      moves_.emplace_back(p, info.outputs.at(p.output.port), info.isa);
+    }
   }
 
   bool takes_strided(size_t /*input*/) const override { return true; }

@@ -1,7 +1,6 @@
 // The gather family on the CPU: one copy of bytes for each index.
-#include <cstring>
-
 #include "core/arithmetic.h"
+#include "core/copy_bytes.h"
 #include "core/fault.h"
 #include "core/text.h"
 #include "cpu/kernel_registry.h"
@@ -24,8 +23,8 @@ class GatherKernel final : public CpuKernel {
       const int64_t first = static_cast<int64_t>(task) * task_rows_;
       for (int64_t row = first; row < std::min(first + task_rows_, rows); ++row) {
         const int64_t source = row_of(inputs[1], row / p_.count, p_.batched ? row : row % p_.count);
-        std::memcpy(static_cast<char*>(outputs[0].data) + row * row_bytes_,
-                    static_cast<const char*>(inputs[0].data) + source * row_bytes_, row_bytes_);
+        copy_bytes(static_cast<char*>(outputs[0].data) + row * row_bytes_,
+                   static_cast<const char*>(inputs[0].data) + source * row_bytes_, row_bytes_);
       }
     });
   }

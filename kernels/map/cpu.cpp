@@ -3,12 +3,14 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/copy_bytes.h"
 #include "core/entropy.h"
 #include "core/json.h"
 #include "core/strided.h"
 #include "core/types.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/streaming.h"
 #include "map/cpu_loops.h"
 #include "map/formula_steps.h"
 #include "map/problem.h"
@@ -20,6 +22,10 @@ namespace {
 constexpr int64_t kLongRow = 256;
 // Some 3 µs of work: less does not pay for another thread.
 constexpr int64_t kMinTaskElements = 8192;
+
+// In short turns the memory reads and writes at the same time.
+constexpr int64_t kStreamedBytes = 2048;
+constexpr uintptr_t kLine = 64;
 
 DType real_type(const Problem& problem) {
   const bool doubles = std::ranges::count(problem.inputs, DType::float64, &Walk::dtype) > 0;
@@ -34,7 +40,8 @@ DType register_type(DType stored, DType real) {
 
 // Brings a tensor's elements to and from that type.
 struct Access {
-  Access(DType stored, DType real, int64_t isa) : type(register_type(stored, real)) {
+  Access(DType stored, DType real, int64_t isa)
+      : type(register_type(stored, real)), size(static_cast<int64_t>(size_of(stored))) {
     if (type != stored) converter.emplace(stored, type, isa);
   }
 
@@ -42,7 +49,7 @@ struct Access {
     if (converter) return converter->widen(data, offset, step, count, to);
     visit_bits(type, [&]<class T>(T) {
       const char* from = static_cast<const char*>(data) + offset * int64_t{sizeof(T)};
-      if (step == 1) return void(std::memcpy(to, from, count * sizeof(T)));
+      if (step == 1) return void(copy_bytes(to, from, count * sizeof(T)));
       if (step == 0) return repeat<T>(from, count, static_cast<char*>(to));
       for (int64_t i = 0; i < count; ++i)
         std::memcpy(static_cast<T*>(to) + i, from + i * step * int64_t{sizeof(T)}, sizeof(T));
@@ -61,6 +68,7 @@ struct Access {
   }
 
   DType type;
+  int64_t size;  // of a stored element
   std::optional<cpu::Converter> converter;
 };
 
@@ -82,6 +90,7 @@ class Mapping {
         add_(integer_loop("add", DType::int64, info.isa)),
         fresh_(uses(p_.formula, "entropy_int")),
         count_(p_.shape.count()),
+        streamer_(cpu::streamer_for(bytes_of(p_.output.dtype, count_), info.isa)),
         // A few tasks for each thread even out the threads' speeds.
         task_elements_(info.threads == 1 ? count_
                                          : round_up(std::max(count_ / (info.threads * 4), kMinTaskElements), kBlock)) {
@@ -96,6 +105,7 @@ class Mapping {
       buffered = buffered || !(in_place || input.strides.back() == 0);
     }
     block_ = buffered ? kBlock : count_;
+    if (streamer_ != nullptr) block_ = std::min(kBlock, kStreamedBytes / output_.size);
   }
 
   bool fresh() const { return fresh_; }
@@ -111,7 +121,8 @@ class Mapping {
  private:
   void run(std::span<const View> inputs, Register key, void* output, int64_t first, int64_t end,
            CpuContext& context) const {
-    const size_t blocks = (inputs_.size() + 1) * kBlockBytes;
+    // The results, the inputs, and the output on its way to the streamer.
+    const size_t blocks = (inputs_.size() + 2) * kBlockBytes;
     const size_t taken = inputs_.size() + (fresh_ ? 1 : 0);
     char* memory = static_cast<char*>(context.scratch(blocks + program_.scratch_bytes() + taken * sizeof(Register)));
     const std::span registers(reinterpret_cast<Register*>(memory + blocks + program_.scratch_bytes()), taken);
@@ -119,7 +130,11 @@ class Mapping {
     const int64_t row = p_.shape.back();
     while (first < end) {
       const int64_t left_in_row = row - first % row;
-      const int64_t count = std::min({block_, end - first, row >= kLongRow ? left_in_row : kBlock});
+      char* place = static_cast<char*>(output) + first * output_.size;
+      // Streamed blocks end with a cache line.
+      const int64_t beyond =
+          streamer_ != nullptr ? static_cast<int64_t>(reinterpret_cast<uintptr_t>(place) % kLine) / output_.size : 0;
+      const int64_t count = std::min({block_ - beyond, end - first, row >= kLongRow ? left_in_row : kBlock});
       for (size_t i = 0; i < inputs_.size(); ++i) {
         char* buffer = memory + (i + 1) * kBlockBytes;
         const int64_t port = p_.inputs[i].port;
@@ -127,11 +142,13 @@ class Mapping {
         registers[i] = port == Walk::kCounter ? number(i, first, count, one_row, reinterpret_cast<int64_t*>(buffer))
                                               : load(i, inputs[port].data, first, count, one_row, buffer);
       }
-      program_.run(registers, output_.converter ? memory : advance(output, first, p_.output.dtype), count,
-                   memory + blocks);
-      if (output_.converter) output_.converter->narrow(memory, count, output, first);
+      void* stored = streamer_ != nullptr ? memory + blocks - kBlockBytes : place;
+      program_.run(registers, output_.converter ? memory : stored, count, memory + blocks);
+      if (output_.converter) output_.converter->narrow(memory, count, stored, 0);
+      if (streamer_ != nullptr) streamer_(place, stored, count * output_.size);
       first += count;
     }
+    if (streamer_ != nullptr) cpu::end_streaming();
   }
 
   Register number(size_t input, int64_t first, int64_t count, bool one_row, int64_t* buffer) const {
@@ -164,12 +181,12 @@ class Mapping {
     const Access& access = inputs_[input];
     data = advance(data, walk.offset, walk.dtype);
     const int64_t step = walk.strides.back();
-    if (one_row && step == 0) {
-      access.read(data, offset_at(p_.shape, walk.strides, first), 0, kRepeated, buffer);
-      return {buffer, 0};
+    if (one_row) {
+      const int64_t offset = offset_at(p_.shape, walk.strides, first);
+      if (step == 1 && !access.converter) return {static_cast<const char*>(data) + offset * access.size, -1};
+      access.read(data, offset, step, step == 0 ? kRepeated : count, buffer);
+      return {buffer, step == 0 ? 0 : -1};
     }
-    if (one_row && step == 1 && !access.converter)
-      return {advance(data, offset_at(p_.shape, walk.strides, first), walk.dtype), -1};
     const auto size = static_cast<int64_t>(size_of(access.type));
     for_each_run(p_.shape, walk.strides, first, count, [&](int64_t offset, int64_t done, int64_t length) {
       access.read(data, offset, step, length, buffer + done * size);
@@ -185,6 +202,7 @@ class Mapping {
   Loop add_;
   bool fresh_;
   int64_t count_;
+  cpu::Streamer streamer_;
   int64_t task_elements_;
   int64_t block_;  // one loop that needs no buffer takes whole rows
 };

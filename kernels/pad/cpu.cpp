@@ -3,6 +3,7 @@
 
 #include "copy/runs.h"
 #include "core/copy.h"
+#include "core/copy_bytes.h"
 #include "core/strided.h"
 #include "core/types.h"
 #include "cpu/kernel_registry.h"
@@ -118,7 +119,7 @@ class PadKernel final : public CpuKernel {
       } else if (step == 0 && unit == 1) {
         copy::fill_run(to, count, *from);
       } else if (step == unit) {
-        std::memcpy(to, from, count * unit * sizeof(T));
+        copy_bytes(to, from, count * unit * sizeof(T));
       } else if (unit == 1) {
         for (int64_t i = 0; i < count; ++i) to[i] = from[i * step];
       } else {

@@ -1,7 +1,6 @@
 // The scatter family on the CPU: one copy of bytes for each head's rows, or two where they wrap around.
-#include <cstring>
-
 #include "core/arithmetic.h"
+#include "core/copy_bytes.h"
 #include "core/fault.h"
 #include "cpu/kernel_registry.h"
 #include "scatter/problem.h"
@@ -31,8 +30,8 @@ class ScatterKernel final : public CpuKernel {
         const int64_t fitting = std::min(p_.count, p_.capacity - start);
         const char* update = static_cast<const char*>(inputs[1].data) + head * p_.count * row_bytes_;
         char* cache = static_cast<char*>(outputs[0].data) + head * p_.capacity * row_bytes_;
-        std::memcpy(cache + start * row_bytes_, update, fitting * row_bytes_);
-        std::memcpy(cache, update + fitting * row_bytes_, (p_.count - fitting) * row_bytes_);
+        copy_bytes(cache + start * row_bytes_, update, fitting * row_bytes_);
+        copy_bytes(cache, update + fitting * row_bytes_, (p_.count - fitting) * row_bytes_);
       }
     });
   }

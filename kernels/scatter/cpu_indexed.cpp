@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "copy/runs.h"
+#include "core/copy_bytes.h"
 #include "core/host_buffer.h"
 #include "core/strided.h"
 #include "core/types.h"
@@ -45,7 +46,7 @@ void apply_updates(void* output, const void* given, int64_t first, std::span<con
   for (size_t i = 0; i < places.size(); ++i, updates += inner) {
     if (places[i] == kSkipped) continue;
     if constexpr (kReplaces) {
-      std::memcpy(y + places[i] * inner, updates, inner * sizeof(T));
+      copy_bytes(y + places[i] * inner, updates, inner * sizeof(T));
     } else {
       copy::combine_run(y + places[i] * inner, updates, inner, Combine());
     }

@@ -106,3 +106,10 @@ def test_bit_cast_counts_the_bits_of_tiny_types():
     assert run("BitCast", "cpu", x=x, attrs={"to": 21}).astype(int).tolist() == [8, 15, 7]
     with pytest.raises(kernelry.Error, match="same number of bits"):
         run("BitCast", "cpu", x=x, attrs={"to": 3})
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_is_nan_of_every_16_bit_real(device, dtype):
+    x = np.arange(1 << 16, dtype=np.uint16).view(dtype).reshape(256, 256).T
+    y = kernelry.get_kernel("ai.onnx.IsNaN", device=device)(x=x)["y"]
+    np.testing.assert_array_equal(y, np.isnan(x.astype(np.float32)))

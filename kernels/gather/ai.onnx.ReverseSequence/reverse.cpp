@@ -1,7 +1,6 @@
 // ReverseSequence on the CPU. A row is one step of one sequence.
-#include <cstring>
-
 #include "copy/runs.h"
+#include "core/copy_bytes.h"
 #include "core/fault.h"
 #include "core/strided.h"
 #include "core/types.h"
@@ -46,7 +45,7 @@ class ReverseKernel final : public CpuKernel {
       if (columns == 1) {
         y[row] = x[source];
       } else {
-        std::memcpy(y + row * columns, x + source * columns, columns * sizeof(T));
+        copy_bytes(y + row * columns, x + source * columns, columns * sizeof(T));
       }
       if (++minor == minors) {
         minor = 0;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/copy_bytes.h"
 #include "cpu/kernel_registry.h"
 
 namespace kernelry::map {
@@ -28,7 +29,7 @@ class TriangleKernel final : public CpuKernel {
         char* to = static_cast<char*>(outputs[0].data) + row * columns * size;
         const int64_t left = std::clamp<int64_t>(row % height + diagonal_ + (upper_ ? 0 : 1), 0, columns) * size;
         const int64_t right = columns * size - left;
-        std::memcpy(upper_ ? to + left : to, upper_ ? from + left : from, upper_ ? right : left);
+        copy_bytes(upper_ ? to + left : to, upper_ ? from + left : from, upper_ ? right : left);
         std::memset(upper_ ? to : to + left, 0, upper_ ? left : right);
       }
     });
