@@ -14,6 +14,8 @@ namespace kernelry::sort {
 namespace {
 
 constexpr int64_t kRun = 512;
+// Elements that are passed over together.
+constexpr int64_t kGroup = 16;
 constexpr int64_t kTaskElements = 1 << 14;
 // Up to this k it is cheaper to keep the best in order than to select them from time to time.
 constexpr int64_t kMaxInserted = 32;
@@ -61,6 +63,13 @@ class TopKernel final : public CpuKernel {
     return !(a <= b) && !std::isnan(b);
   }
 
+  // Whether any of a group may, in a loop that compilers make vectors of.
+  static bool may_beat(const T* group, T bar) {
+    int any = 0;
+    for (int64_t i = 0; i < kGroup; ++i) any |= (kLargest ? group[i] <= bar : bar <= group[i]) ? 0 : -1;
+    return any != 0;
+  }
+
   struct Better {
     bool operator()(const Entry& a, const Entry& b) const {
       return a.index < b.index ? !beats(b.value, a.value) : beats(a.value, b.value);
@@ -90,6 +99,7 @@ class TopKernel final : public CpuKernel {
       const int64_t count = std::min(kRun, end - at);
       const T* values = converter_.read(x, p_.start_of(row, p_.length) + at * p_.inner, p_.inner, count, buffer.data());
       for (int64_t i = 0; i < count; ++i) {
+        while (full && i % kGroup == 0 && i + kGroup < count && !may_beat(values + i, bar)) i += kGroup;
         if (full && !beats(values[i], bar)) continue;
         if (p_.k > kMaxInserted) {
           kept.push_back({values[i], at + i});

@@ -113,3 +113,22 @@ def test_is_nan_of_every_16_bit_real(device, dtype):
     x = np.arange(1 << 16, dtype=np.uint16).view(dtype).reshape(256, 256).T
     y = kernelry.get_kernel("ai.onnx.IsNaN", device=device)(x=x)["y"]
     np.testing.assert_array_equal(y, np.isnan(x.astype(np.float32)))
+
+
+@pytest.mark.parametrize("isa", kernelry.instruction_sets())
+def test_tanh_on_the_cpu_is_within_its_stated_error_and_reaches_one(isa):
+    x = np.float32([*np.geomspace(1e-38, 1, 10_000), *np.linspace(-12, 12, 200_000), np.inf, -3e38])
+    y = kernelry.get_kernel("ai.onnx.Tanh", device=kernelry.Device("cpu", isa=isa))(x=x)["y"]
+    np.testing.assert_allclose(y, np.tanh(np.float64(x)), rtol=5e-7, atol=0)
+    assert np.abs(y).max() == 1
+    assert (np.abs(y[np.abs(x) >= 10]) == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "start", "limit", "delta"),
+    [(np.int64, 2**40, 2**40 - 210_011, -3), (np.int32, -7, 2**31 - 1, 2**27), (np.int16, -32_000, 700, 1)],
+)
+def test_a_range_of_integers(device, dtype, start, limit, delta):
+    kernel = kernelry.get_kernel("ai.onnx.Range", device=device)
+    y = kernel(start=np.array(start, dtype), limit=np.array(limit, dtype), delta=np.array(delta, dtype))["y"]
+    np.testing.assert_array_equal(y, np.array(range(start, limit, delta), dtype), strict=True)
