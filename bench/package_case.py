@@ -50,8 +50,9 @@ class PackageCase:
         facts = kernel._core.bench_case(name)
         self.kernel = kernel
         self.inputs = sorted((Input(*each) for each in facts["inputs"]), key=lambda each: each.port)
-        self.outputs: dict[str, int] = dict(facts["outputs"])
         self.counted: bool = facts["counted"]
+        # The last is then the count, which ONNX's operator does not have.
+        self.outputs: dict[str, int] = dict(facts["outputs"][:-1] if self.counted else facts["outputs"])
         self._attrs: dict[str, Any] = facts["attrs"]
         self._attribute_ports: dict[str, int] = facts["attribute_ports"]
         self._opset: int = facts["opset"]

@@ -59,7 +59,9 @@ describe.each(DEVICES)("on %s", (device) => {
   });
 });
 
-test.each(["GroupQueryAttention", "Concat"])("with %s a step makes no buffer, bind group or shader", async (op) => {
+const APPENDERS = ["GroupQueryAttention", ...(process.env.KERNELRY_FULL ? ["Concat"] : [])];
+
+test.each(APPENDERS)("with %s a step makes no buffer, bind group or shader", async (op) => {
   const model = op === "Concat" ? await spelledDecoder() : llama.model;
   const session = await InferenceSession.create(model, { device: "webgpu", fallback: false });
   const prototype = Object.getPrototypeOf(session.device.gpuDevice);
