@@ -49,7 +49,7 @@ struct Access {
     if (converter) return converter->widen(data, offset, step, count, to);
     visit_bits(type, [&]<class T>(T) {
       const char* from = static_cast<const char*>(data) + offset * int64_t{sizeof(T)};
-      if (step == 1) return void(copy_bytes(to, from, count * sizeof(T)));
+      if (step == 1) return copy_bytes(to, from, count * sizeof(T));
       if (step == 0) return repeat<T>(from, count, static_cast<char*>(to));
       for (int64_t i = 0; i < count; ++i)
         std::memcpy(static_cast<T*>(to) + i, from + i * step * int64_t{sizeof(T)}, sizeof(T));

@@ -31,7 +31,7 @@ template <class From, class To>
 void copy_run(const char* from, int64_t step, int64_t length, void* destination) {
   To* to = static_cast<To*>(destination);
   if constexpr (std::is_same_v<From, To>) {
-    if (step == 1) return void(copy_bytes(to, from, static_cast<size_t>(length) * sizeof(To)));
+    if (step == 1) return copy_bytes(to, from, static_cast<size_t>(length) * sizeof(To));
   }
   for (int64_t i = 0; i < length; ++i) to[i] = converted<To>(element_at<From>(from, i * step));
 }
