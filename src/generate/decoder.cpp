@@ -35,6 +35,11 @@ Decoder::Decoder(std::shared_ptr<graph::Model> model, int64_t capacity)
   for (const CachePart& part : interface_.cache) {
     // Zeros, since a kernel may multiply what is not in use by a weight of 0.
     const Layout layout = cache_layout(part, in_place() ? capacity : 0);
+    if (in_place() && !cache_.empty() && cache_[0].dtype() == layout.dtype && cache_[0].shape() == layout.shape) {
+      cache_.push_back(backend.allocate(layout));
+      backend.copy(cache_[0], cache_.back());  // much faster than an upload
+      continue;
+    }
     const Tensor zeros = host_tensor(layout);
     std::fill_n(static_cast<char*>(writable(zeros).data), bytes_of(layout.dtype, layout.shape.count()), 0);
     cache_.push_back(backend.upload(zeros.view()));
@@ -98,10 +103,12 @@ std::vector<Argument> Decoder::feeds() const {
   return all;
 }
 
-// Only the last token needs logits, so it has a run of its own, and the others leave out the model's head.
+// Only the last token needs logits. Unless the model knows that, it has a run of its own, and the others leave out the
+// model's head.
 void Decoder::start_run() {
-  const bool last = pending_.size() == 1;
-  taken_ = last ? 1 : std::min<int64_t>(std::ssize(pending_) - 1, kChunk);
+  const int64_t set_aside = pending_.size() == 1 || interface_.pruned_head ? 0 : 1;
+  taken_ = std::min<int64_t>(std::ssize(pending_) - set_aside, kChunk);
+  const bool last = taken_ == std::ssize(pending_);
   std::vector<Destination> bound;
   next_cache_ = cache_;
   Backend& backend = model_->program().device().backend();
@@ -117,7 +124,7 @@ void Decoder::start_run() {
 
 void Decoder::end_run(graph::Run& run) {
   run.end();
-  if (pending_.size() == 1) {
+  if (taken_ == std::ssize(pending_)) {
     const Tensor& all = run.results()[0];
     logits_ = {all.storage(), Layout(all.dtype(), {all.shape().count()}), all.offset()};
   }

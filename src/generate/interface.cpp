@@ -80,7 +80,9 @@ Interface::Interface(const graph::Program& program) : form(&program.own_form()) 
     form = other;
   }
   const bool named = std::ranges::any_of(graph.outputs, [](const auto& one) { return one.info.name == "logits"; });
-  logits = named ? "logits" : graph.outputs.at(0).info.name;
+  const TensorInfo& head = graph.outputs.at(named ? graph::output_named(graph, "logits") : 0).info;
+  logits = head.name;
+  pruned_head = head.shape && head.shape->size() == 3 && (*head.shape)[1] == 1;
 }
 
 }  // namespace kernelry::generate

@@ -28,6 +28,7 @@ struct Interface {
 
   std::vector<TensorInfo> integers;  // input_ids, and perhaps attention_mask and position_ids
   std::string logits;
+  bool pruned_head = false;  // whether the model gives them for the last token alone
   std::vector<CachePart> cache;
   Growth growth = Growth::by_copying;
   const graph::Form* form;  // to be run

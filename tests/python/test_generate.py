@@ -73,6 +73,21 @@ def test_a_long_prompt_goes_in_parts(device):
     check_logits("tiny", "q4", device, drawn(700, seed=1), drawn(2))
 
 
+@pytest.mark.parametrize(
+    "length", [7, pytest.param(513, marks=pytest.mark.full), pytest.param(700, marks=pytest.mark.full)]
+)
+def test_a_pruned_head_gives_the_same_logits(device, length):
+    whole, pruned = (
+        logits_along(
+            kernelry.Decoder(session_of(llamas.exported("tiny", "q4", *options), device), length + 2),
+            drawn(length),
+            [1, 2],
+        )
+        for options in ([], [llamas.PRUNED])
+    )
+    np.testing.assert_allclose(pruned, whole, rtol=0, atol=1e-4 * np.abs(whole).max())
+
+
 def test_gpt2_without_position_ids_copies_its_cache(device):
     path = zoo.exported("distilgpt2", "tiny", "eager")
     session = kernelry.InferenceSession(path, device, fallback=False)
