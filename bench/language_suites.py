@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,76 +13,103 @@ import llamas
 import ort_decoder
 import ort_peer
 from gpu_suites import COPY, beside_copy
+from llamas import PRUNED
 from load_suite import gpu_mib, in_new_process
 from memory_suite import status_mib
+from node_peer import Worker
+from problems import Array
 from timing import Contestant, Row, wait_for_idle_threads
 
 PROMPT = np.random.default_rng(0).integers(0, 40_000, 512).tolist()
 STEPS = 64
 CAPACITY = len(PROMPT) + STEPS
-# Or ONNX Runtime would compute logits for all of the prompt.
-PRUNED = "prune_lm_head=true"
-
-Starter = Callable[[], Any]  # gives a decoder with nothing in its cache
 
 
-def _restarted(decoder: ort_decoder.Decoder) -> ort_decoder.Decoder:
-    decoder.length = 0
-    return decoder
+class Lap(NamedTuple):
+    prompt_seconds: float
+    step_seconds: float
+    first_logits: Array
+    last_logits: Array
 
 
-def _timed(decoder: Any) -> tuple[float, float, Any]:
-    """The seconds of the prompt and of one step, and the last logits."""
+def _lap(decoder: kernelry.Decoder | ort_decoder.Decoder) -> Lap:
+    wait_for_idle_threads()
     start = time.perf_counter()
-    logits = decoder.feed(PROMPT)
+    first = last = decoder.feed(PROMPT)
     middle = time.perf_counter()
     for token in PROMPT[:STEPS]:
-        logits = decoder.feed([token])
-    return middle - start, (time.perf_counter() - middle) / STEPS, np.float32(logits)
+        last = decoder.feed([token])
+    return Lap(middle - start, (time.perf_counter() - middle) / STEPS, first.astype(float), last.astype(float))
 
 
-def _race(suite: str, case: str, starters: dict[str, Starter], rounds: int) -> Iterator[Row]:
-    """All but the first are ONNX Runtime in one way or another, of which the fastest counts."""
-    ours, *others = (_timed(start())[2] for start in starters.values())
-    for name, logits in zip(list(starters)[1:], others, strict=True):
-        if not (error := np.linalg.norm(ours - logits) / np.linalg.norm(logits)) < 0.1:
-            raise SystemExit(f"kernelry and {name} differ by {error:.3g} on {case}")
-    times: dict[str, list[tuple[float, float, Any]]] = {name: [] for name in starters}
-    for _, (name, start) in itertools.product(range(rounds), starters.items()):
-        decoder = start()
-        wait_for_idle_threads()
-        times[name].append(_timed(decoder))
-    for place, (phase, tokens) in enumerate((("prompt", len(PROMPT)), ("decoding", 1))):
-        ours_took, *peers_took = ([one[place] for one in each] for each in times.values())
-        seconds = {"kernelry": ours_took, ort_peer.NAME: min(peers_took, key=np.median)}
+def _peer_lap(decoder: ort_decoder.Decoder) -> Lap:
+    decoder.length = 0
+    return _lap(decoder)
+
+
+def _race(
+    suite: str, case: str, ours: Callable[[], tuple[float, ...]], peers: list[ort_decoder.Decoder], rounds: int
+) -> Iterator[Row]:
+    """`ours` gives the seconds of the prompt and of a step. Of ONNX Runtime's ways the fastest counts."""
+    laps: list[Callable[[], tuple[Any, ...]]] = [ours, *(partial(_peer_lap, peer) for peer in peers)]
+    times = [[lap()[:2] for lap in laps] for _ in range(rounds)]
+    for phase, tokens, (own, *others) in zip(
+        ("prompt", "decoding"), (len(PROMPT), 1), np.transpose(times), strict=True
+    ):
+        seconds = {"kernelry": own.tolist(), ort_peer.NAME: min(others, key=np.median).tolist()}
         yield Row(f"{suite}, {phase}", case, tokens, "tokens/s", seconds)
+
+
+def _race_natively(
+    suite: str, case: str, session: kernelry.InferenceSession, peers: list[ort_decoder.Decoder], rounds: int
+) -> Iterator[Row]:
+    def lap() -> Lap:
+        return _lap(kernelry.Decoder(session, CAPACITY))
+
+    ours = lap().last_logits
+    for theirs in (_peer_lap(peer).last_logits for peer in peers):
+        if not (error := np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)) < 0.1:
+            raise SystemExit(f"kernelry and {ort_peer.NAME} differ by {error:.3g} on {case}")
+    return _race(suite, case, lambda: lap()[:2], peers, rounds)
 
 
 def on_cpu(threads: int, rounds: int, sizes: list[str]) -> Iterator[Row]:
     for size, precision in itertools.product(sizes, ("q4", "q4-level4")):
         folder = llamas.exported(size, precision, PRUNED)
         session = kernelry.InferenceSession(folder / "model.onnx", kernelry.Device("cpu", threads=threads))
-        starters: dict[str, Starter] = {
-            "kernelry": partial(kernelry.Decoder, session, CAPACITY),
-            ort_peer.NAME: partial(_restarted, ort_decoder.on_cpu(folder, threads, CAPACITY)),
-        }
-        yield from _race(f"CPU language models, {threads} thread(s)", f"{size} {precision}", starters, rounds)
+        peers = [ort_decoder.on_cpu(folder, threads, CAPACITY)]
+        yield from _race_natively(
+            f"CPU language models, {threads} thread(s)", f"{size} {precision}", session, peers, rounds
+        )
+
+
+def _peers_on_gpu(size: str, precision: str) -> list[ort_decoder.Decoder]:
+    peers = [ort_decoder.on_webgpu(llamas.exported(size, precision, PRUNED), CAPACITY, False)]
+    if precision == "q4f16":  # the builder has a form that can be captured only for this
+        peers.append(ort_decoder.on_webgpu(llamas.exported(size, precision, PRUNED, llamas.CAPTURABLE), CAPACITY, True))
+    return peers
 
 
 def on_gpu(device: kernelry.Device, rounds: int, sizes: list[str]) -> Iterator[Row]:
     for size, precision in itertools.product(sizes, ("q4", "q4f16")):
-        folder = llamas.exported(size, precision, PRUNED)
-        session = kernelry.InferenceSession(folder / "model.onnx", device, fallback=False)
-        starters: dict[str, Starter] = {
-            "kernelry": partial(kernelry.Decoder, session, CAPACITY),
-            ort_peer.NAME: partial(_restarted, ort_decoder.on_webgpu(folder, CAPACITY, False)),
-        }
-        if precision == "q4f16":  # the builder has a form that can be captured only for this
-            captured = ort_decoder.on_webgpu(
-                llamas.exported(size, precision, PRUNED, llamas.CAPTURABLE), CAPACITY, True
-            )
-            starters[f"{ort_peer.NAME}, captured"] = partial(_restarted, captured)
-        yield from _race("GPU language models", f"{size} {precision}", starters, rounds)
+        path = llamas.exported(size, precision, PRUNED) / "model.onnx"
+        session = kernelry.InferenceSession(path, device, fallback=False)
+        yield from _race_natively(
+            "GPU language models", f"{size} {precision}", session, _peers_on_gpu(size, precision), rounds
+        )
+
+
+def through_dawn(rounds: int, sizes: list[str]) -> Iterator[Row]:
+    """JavaScript's `generate`, whose times include making the cache and picking the tokens."""
+    for size in sizes:
+        with Worker("kernelry", "dawn") as worker:
+            lap = partial(worker.generate, llamas.exported(size, "q4f16", PRUNED) / "model.onnx", PROMPT, STEPS)
+            peers = _peers_on_gpu(size, "q4f16")
+            picked = int(lap()[2])
+            for logits in (_peer_lap(peer).first_logits for peer in peers):
+                if not logits.max() - logits[picked] < 0.2 * logits.std():
+                    raise SystemExit(f"kernelry picks a token that {ort_peer.NAME} finds unlikely, at {size}")
+            yield from _race("Language models through Dawn", f"{size} q4f16", lap, peers, rounds)
 
 
 def _one_token(device: kernelry.Device, dtype: str, rounds: int) -> str:

@@ -29,6 +29,8 @@ PRECISIONS = {
     "q4f16": ("int4", "webgpu", ["accuracy_level=0"]),
 }
 CAPTURABLE = "enable_webgpu_graph=true"
+# Logits for the last token alone. ONNX Runtime would else compute them for all of a prompt.
+PRUNED = "prune_lm_head=true"
 
 
 def _seeded(size: str) -> Path:

@@ -48,6 +48,10 @@ class Worker:
             self._ask({"copies": 1, "recorded": True, **task, "inputs": stored, "result": str(result)})
             return Contestant(self.name, self._count, self._run), np.fromfile(result, dtype)
 
+    def generate(self, model: Path, prompt: list[int], steps: int) -> tuple[float, ...]:
+        """The seconds of the prompt and of one step, and the first token."""
+        return tuple(self._ask({"model": str(model), "prompt": prompt, "steps": steps}))
+
     def _count(self) -> None:
         self._calls += 1
 
@@ -55,7 +59,8 @@ class Worker:
         self._ask(self._calls)
         self._calls = 0
 
-    def _ask(self, request: object) -> None:
+    def _ask(self, request: object) -> Any:
         print(json.dumps(request), file=self._process.stdin, flush=True)
-        if not self._answers.readline():
+        if not (answer := self._answers.readline()):
             raise SystemExit(f"{self.name} has failed in Node")
+        return json.loads(answer)

@@ -39,7 +39,7 @@ SLOW_SUITES = [
     "gpu-decoding-memory",
 ]
 # These need `./dev js`, and run only when they are named.
-DAWN_SUITES = ["dawn-gemm", "dawn-gelu", "dawn-minilm"]
+DAWN_SUITES = ["dawn-gemm", "dawn-gelu", "dawn-minilm", "dawn-llamas"]
 WASM_SUITES = ["wasm-minilm", "download"]
 
 
@@ -66,6 +66,8 @@ def _rows(options: argparse.Namespace) -> Iterator[Row]:
             yield from on_threads[name](threads, options.rounds)
         if name.endswith("-minilm"):
             yield from js_suites.minilm(name in DAWN_SUITES, options.rounds, options.exporter)
+        if name == "dawn-llamas":
+            yield from language_suites.through_dawn(options.rounds, options.llamas)
         if name == "tiny-call":
             yield from cpu_suites.tiny_call(options.rounds)
 

@@ -1,4 +1,4 @@
-// A contestant of bench/node_peer.py. Its lines are a task or a count of calls; it answers on descriptor argv[2].
+// A contestant of bench/node_peer.py. Its lines are a task, a count of calls or a generation; it answers on descriptor argv[2].
 import { readFileSync, writeFileSync, writeSync } from "node:fs";
 import { createInterface } from "node:readline";
 
@@ -28,6 +28,12 @@ interface Task {
   sizes: Record<string, number>;
   /** Where the first output of one call is written, for checking. */
   result: string;
+}
+
+interface Generation {
+  model: string;
+  prompt: number[];
+  steps: number;
 }
 
 type Repeat = (calls: number) => Promise<void>;
@@ -122,15 +128,35 @@ async function model(task: Task): Promise<Repeat> {
   };
 }
 
+let languageModel: kernelry.InferenceSession | undefined;
+
+/** Gives the seconds of the prompt and of one step, and the first token. */
+async function generation({ model, prompt, steps }: Generation): Promise<number[]> {
+  languageModel ??= await kernelry.InferenceSession.create(model, {
+    device: choice,
+    fallback: false,
+    externalData: { "model.onnx.data": `${model}.data` },
+  });
+  const start = performance.now();
+  let first: { token: number; time: number } | undefined;
+  for await (const token of kernelry.generate(languageModel, prompt, { maxNewTokens: steps + 1 }))
+    first ??= { token, time: performance.now() };
+  if (!first) throw new Error("no token came");
+  return [(first.time - start) / 1e3, (performance.now() - first.time) / 1e3 / steps, first.token];
+}
+
 let repeat: Repeat | undefined;
 for await (const line of createInterface(process.stdin)) {
-  const request = JSON.parse(line) as Task | number;
+  const request = JSON.parse(line) as Task | Generation | number;
+  let answer: number[] = [];
   if (typeof request === "number") {
     await repeat?.(request);
+  } else if ("prompt" in request) {
+    answer = await generation(request);
   } else {
     for (const each of held) each.destroy();
     held = [];
     repeat = await (request.operator ? operator(request.operator, request) : model(request));
   }
-  writeSync(Number(process.argv[2]), "{}\n");
+  writeSync(Number(process.argv[2]), `${JSON.stringify(answer)}\n`);
 }
