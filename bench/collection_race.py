@@ -5,9 +5,9 @@ import itertools
 import math
 import re
 import statistics
-import time
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ import onnxruntime as ort
 
 import kernelry
 import ort_peer
-from gpu_suites import COPY, ROTATED_BYTES, beside_copy
+import turns
+from gpu_suites import ROTATED_BYTES
 from package_case import PackageCase
 from problems import Array
 from timing import Contestant, alternate
 
 LARGE = 4 << 20
+_NODES = 24  # enough to hide the cost of the peer's run
 _RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout")
 
 
@@ -31,7 +33,7 @@ class Outcome:
     left_out: str = ""  # why
     seconds: float = 0
     peer_seconds: float = 0
-    copy_seconds: float = 0  # in which a device copy moves the bytes of its inputs and outputs
+    moved: int = 0  # the bytes of its inputs and outputs
     large: bool = False
 
     @property
@@ -100,8 +102,9 @@ def _peer_on_cpu(case: PackageCase, schema: Any, results: dict[str, Array], thre
     return Contestant(ort_peer.NAME, lambda: session.run_with_iobinding(binding), lambda: (theirs, constants))
 
 
-def _peer_on_gpu(case: PackageCase, schema: Any, results: dict[str, Array], copies: int, count: int) -> Contestant:
-    """`count` nodes back to back, captured if they can be, with all tensors on the GPU."""
+def _peer_on_gpu(case: PackageCase, schema: Any, results: dict[str, Array], copies: int) -> Contestant:
+    """Nodes back to back, captured if they can be, with all tensors on the GPU."""
+    count = 2 if case.kernel.device.info["adapterInfo"]["isFallbackAdapter"] else _NODES
     constants = case.moved_attributes(schema)
     constants |= {f"{each.key} {copy}": each.array for each in case.inputs for copy in range(min(copies, count))}
     nodes = [
@@ -148,34 +151,38 @@ def _first_that_runs(case: PackageCase, attempt: Callable[[Any], Contestant]) ->
     raise LeftOutError(f"{ort_peer.NAME} refuses it: {reasons[0][-160:]}")
 
 
-def _nodes_for(ours: Contestant) -> int:
-    """Enough to hide the cost of the peer's run, but no more than a few milliseconds of them."""
-    for _ in range(2):
-        start = time.perf_counter()
-        ours.call()
-        ours.finish()
-    return min(24, math.ceil(0.01 / (time.perf_counter() - start)))
-
-
-def race(operator: str, name: str, kind: str, threads: int, rounds: int) -> Outcome:
-    case = PackageCase(kernelry.get_kernel(operator, device=device_for(kind, threads)), name)
-    results = case.run()
+def _prepared(operator: str, name: str, kind: str, threads: int) -> tuple[Outcome, list[Contestant]]:
+    try:
+        case = PackageCase(kernelry.get_kernel(operator, device=device_for(kind, threads)), name)
+        results = case.run()
+    except kernelry.Error as error:
+        return Outcome(operator, name, f"kernelry refuses it: {error}"), []
     arrays = [*(each.array for each in case.inputs), *results.values()]
     moved = sum(array.nbytes for array in arrays)
+    outcome = Outcome(operator, name, moved=moved, large=max(array.size for array in arrays) >= LARGE)
     copies = math.ceil(ROTATED_BYTES / moved) if kind != "cpu" and moved >= 16 << 20 else 1
     ours = _ours(case, results, copies)
     try:
         if kind == "cpu":
             peer = _first_that_runs(case, lambda schema: _peer_on_cpu(case, schema, results, threads))
         else:
-            count = _nodes_for(ours)
-            peer = _first_that_runs(case, lambda schema: _peer_on_gpu(case, schema, results, copies, count))
+            peer = _first_that_runs(case, lambda schema: _peer_on_gpu(case, schema, results, copies))
     except LeftOutError as reason:
-        return Outcome(operator, name, str(reason))
-    times = (
-        alternate([ours, peer], rounds, 0.01, on_cpu=True)
-        if kind == "cpu"
-        else beside_copy([ours, peer], moved, rounds)
-    )
-    own, other, copy = (statistics.median(times.get(who, [0])) for who in (ours.name, peer.name, COPY))
-    return Outcome(operator, name, "", own, other, copy, max(array.size for array in arrays) >= LARGE)
+        outcome.left_out = str(reason)
+        return outcome, [] if kind == "cpu" else [ours]  # there is still the copy to compare it with
+    return outcome, [ours, peer]
+
+
+def race(cases: list[tuple[str, str]], kind: str, threads: int, rounds: int, locks: Path) -> list[Outcome]:
+    with turns.preparing(locks):
+        prepared = [_prepared(operator, name, kind, threads) for operator, name in cases]
+    with turns.timing(locks):
+        for outcome, contestants in prepared:
+            times = alternate(contestants, rounds, 0.01 if kind == "cpu" else 0.006, on_cpu=kind == "cpu")
+            outcome.seconds, outcome.peer_seconds = (
+                statistics.median(times.get(who, [0])) for who in ("kernelry", ort_peer.NAME)
+            )
+    outcomes = [outcome for outcome, _ in prepared]
+    with turns.preparing(locks):  # freeing memory would disturb another's timing too
+        del prepared, contestants
+    return outcomes

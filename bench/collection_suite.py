@@ -2,39 +2,62 @@
 
 import dataclasses
 import json
+import math
 import multiprocessing
+import os
 import re
 import statistics
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
+from queue import SimpleQueue
 
 import kernelry
 from collection_race import Outcome, device_for, race
+from gpu_suites import COPY, beside_copy
+
+# A process prepares this many cases before it waits for its turn, which evens out the waiting.
+_GROUP = 3
+
+
+def _new_worker() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def _outcomes(kind: str, threads: int, rounds: int, pattern: str) -> Iterator[Outcome]:
-    """In a process of their own, since the peer aborts on some inputs."""
-
-    def new_worker() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-
-    worker = new_worker()
+    """In processes of their own, since the peer aborts on some inputs. For a GPU several prepare at once."""
+    cases = []
     for operator in filter(re.compile(pattern).search, kernelry.list_kernels()):
         names = kernelry.get_kernel(operator, device=device_for(kind, threads))._core.bench_names()
+        cases += [(operator, name) for name in names]
         if not names:
             yield Outcome(operator, "", "it has no case: it computes nothing itself, or not on this device")
-        for name in names:
-            try:
-                yield worker.submit(race, operator, name, kind, threads, rounds).result()
-            except kernelry.Error as error:
-                yield Outcome(operator, name, f"kernelry refuses it: {error}")
-            except BrokenProcessPool:
-                yield Outcome(operator, name, "the process died")
-                worker = new_worker()
-    worker.shutdown()
+    jobs, size = (1, 1) if kind == "cpu" else (max(1, (os.cpu_count() or 1) - 2), _GROUP)
+    workers: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
+    for _ in range(jobs):
+        workers.put(_new_worker())
+
+    def raced(group: list[tuple[str, str]]) -> list[Outcome]:
+        worker = workers.get()
+        try:
+            return worker.submit(race, group, kind, threads, rounds, Path(locks)).result()
+        except BrokenProcessPool:
+            worker = _new_worker()
+        finally:
+            workers.put(worker)
+        if len(group) == 1:
+            return [Outcome(*group[0], "the process died")]
+        return [outcome for case in group for outcome in raced([case])]
+
+    groups = math.ceil(len(cases) / size)
+    with tempfile.TemporaryDirectory() as locks, ThreadPoolExecutor(jobs) as pool:
+        for done in as_completed([pool.submit(raced, cases[first::groups]) for first in range(groups)]):
+            yield from done.result()
+    for _ in range(jobs):
+        workers.get().shutdown()
 
 
 def _by_operator(outcomes: list[Outcome]) -> dict[str, list[Outcome]]:
@@ -65,15 +88,22 @@ def _short(operator: str) -> str:
     return operator.removeprefix("ai.onnx.").replace("com.microsoft.", "ms.")
 
 
-def _operator_line(operator: str, cases: list[Outcome]) -> str:
-    lowest = min(cases, key=lambda case: case.ratio)
-    shares = [case.copy_seconds / case.seconds for case in cases if case.large and case.copy_seconds]
-    share = f" {min(shares):.0%} |" if shares else ""
-    return f"| {_short(operator)} | {len(cases)} | {_mean(cases):.2f} | {lowest.ratio:.2f}, {lowest.case} |{share}"
+def _operator_line(operator: str, cases: list[Outcome], copy_rate: float) -> str:
+    cells = [_short(operator), "0", "", ""]
+    if raced := [case for case in cases if not case.left_out]:
+        lowest = min(raced, key=lambda case: case.ratio)
+        cells[1:] = str(len(raced)), f"{_mean(raced):.2f}", f"{lowest.ratio:.2f}, {lowest.case}"
+    if copy_rate:
+        shares = sorted(case.moved / case.seconds / copy_rate for case in cases if case.large)
+        cells.append(" to ".join(dict.fromkeys(f"{share:.0%}" for share in shares[:1] + shares[-1:])))
+    return f"| {' | '.join(cells)} |"
 
 
-def report(title: str, outcomes: list[Outcome]) -> str:
+def report(title: str, outcomes: list[Outcome], copy_rate: float) -> str:
+    """`copy_rate` is in bytes a second, or 0."""
+    outcomes = sorted(outcomes, key=lambda outcome: outcome.operator)
     raced = [outcome for outcome in outcomes if not outcome.left_out]
+    timed = [outcome for outcome in outcomes if outcome.seconds]
     groups = {"All": raced, "With 4 Mi elements or more": [outcome for outcome in raced if outcome.large]}
     lines = [f"### {title}, × ONNX Runtime", ""]
     lines += [
@@ -81,10 +111,10 @@ def report(title: str, outcomes: list[Outcome]) -> str:
         "| --- |" + " ---: |" * 5,
     ]
     lines += [_summary(name, members) for name, members in groups.items() if members]
-    copies = any(outcome.copy_seconds for outcome in raced)
-    lines += ["", "| Operator | Cases | Mean | Lowest |" + " Lowest share of a copy |" * copies]
+    copies = copy_rate > 0
+    lines += ["", "| Operator | Cases | Mean | Lowest |" + " Large cases' share of a copy |" * copies]
     lines += ["| --- | ---: | ---: | --- |" + " ---: |" * copies]
-    lines += [_operator_line(*each) for each in _by_operator(raced).items()]
+    lines += [_operator_line(*each, copy_rate) for each in _by_operator(timed).items()]
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
     for outcome in outcomes:
         if outcome.left_out:
@@ -96,9 +126,11 @@ def report(title: str, outcomes: list[Outcome]) -> str:
 
 def text(kind: str, threads: int, rounds: int, pattern: str, folder: Path) -> str:
     outcomes = []
+    copy_seconds = beside_copy([], 1, rounds).get(COPY) if kind != "cpu" else None
     with (folder / f"collection-{kind}-{threads}.jsonl").open("w") as log:
         for outcome in _outcomes(kind, threads, rounds, pattern):
             outcomes.append(outcome)
             print(json.dumps(dataclasses.asdict(outcome)), file=log, flush=True)
             print(f"{outcome.operator} {outcome.case}: {outcome.left_out or f'{outcome.ratio:.2f}'}", flush=True)
-    return report(f"The collection on {f'{threads} CPU threads' if kind == 'cpu' else 'the GPU'}", outcomes)
+    title = f"The collection on {f'{threads} CPU threads' if kind == 'cpu' else 'the GPU'}"
+    return report(title, outcomes, 1 / statistics.median(copy_seconds) if copy_seconds else 0)
