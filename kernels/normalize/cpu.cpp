@@ -26,6 +26,7 @@ class NormalizeKernel final : public CpuKernel {
   explicit NormalizeKernel(const CpuKernelInfo& info)
       : p_(normalize::Problem::from_value(info.derived["problem"])),
         output_(info.outputs[0].dtype, dtype_of<T>, info.isa),
+        sum_(info.outputs[std::max<int64_t>(p_.sum, 0)].dtype, dtype_of<T>, info.isa),
         in_place_(output_.same && p_.step == 1),
         channels_(p_.scale.present() && p_.shift.present() && p_.scale.columns == p_.shift.columns &&
                   p_.scale.column_strides.back() == 0 && p_.shift.column_strides.back() == 0),
@@ -46,7 +47,7 @@ class NormalizeKernel final : public CpuKernel {
       for (int64_t row = first; row < std::min(first + task_rows_, p_.rows); ++row) {
         const int64_t start = p_.step == 1 ? row * p_.columns : p_.start_of(row);
         const T* s = sum_row(inputs, row, start, memory);
-        if (p_.sum >= 0) output_.narrow(s, p_.columns, outputs[p_.sum].data, start, p_.step);
+        if (p_.sum >= 0) sum_.narrow(s, p_.columns, outputs[p_.sum].data, start, p_.step);
         T* y = in_place_ ? static_cast<T*>(outputs[0].data) + start : memory;
         p_.is_norm() ? norm(inputs, outputs, row, s, y, memory, weights) : softmax(s, y, memory);
         if (!in_place_) output_.narrow(y, p_.columns, outputs[0].data, start, p_.step);
@@ -235,6 +236,7 @@ class NormalizeKernel final : public CpuKernel {
   normalize::Problem p_;
   std::vector<cpu::Converter> inputs_;
   cpu::Converter output_;
+  cpu::Converter sum_;
   bool in_place_;  // whether results go straight into y
   bool channels_;  // whether scale and shift stay the same for runs of a row
   int64_t pitch_;

@@ -54,6 +54,7 @@ Value normalize_pass(const jinja::Arguments& arguments) {
   if (p.mean >= 0) bind("means", outputs.at(p.mean), false);
   if (p.inverse_deviation >= 0) bind("inverses", outputs.at(p.inverse_deviation), false);
   form.insert(form.end(), {{"sum", p.sum >= 0}, {"means", p.mean >= 0}, {"inverses", p.inverse_deviation >= 0}});
+  form.emplace_back("wideSum", p.sum >= 0 && outputs.at(p.sum)["dtype"] == "float32");
   Dict broadcasts;
   for (const auto& [name, input] :
        {std::pair("skip", &p.skip), {"bias", &p.bias}, {"scale", &p.scale}, {"shift", &p.shift}, {"gate", &p.gate}}) {

@@ -16,6 +16,7 @@ const std::vector<std::vector<Rewrite>>& passes() {
       {fuse_epilogue, fuse_scaled_integer_product},
       {fuse_skip_norm, fuse_gated_swish, join_sibling_products, join_sibling_quantized_products},
       {fold_constants},
+      {widen_residual},
   };
   return kPasses;
 }

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import kernelry
 from graphs import Graph, operators
 
 
@@ -82,6 +83,23 @@ def test_skip_norm_leaves_look_alikes():
     two_axes = g.LayerNormalization(g.Add(g.input(3, 8), g.input(3, 8)), g.normal(3, 8), axis=0)
     with_mean = g.LayerNormalization(g.Add(g.input(3, 8), g.input(3, 8)), g.normal(8), outputs=2)
     assert g.checked(both_grow, two_axes, *with_mean) == ["Add", "LayerNormalization"] * 3
+
+
+@pytest.mark.parametrize("exposed", [False, True])
+def test_residual_sums_stay_in_float32(device, exposed):
+    g = Graph(np.float16)
+    total, step = g.input(value=np.full((2, 8), 2048, np.float16)), g.input(value=np.full((2, 8), 0.75, np.float16))
+    sums = []
+    for _ in range(4):
+        *_, total = g.SkipSimplifiedLayerNormalization(step, total, g.normal(8), outputs=4, domain="com.microsoft")
+        g.nodes[-1].output[1:3] = ["", ""]
+        sums.append(total)
+    model = g.model(*(sums if exposed else sums[-1:]))
+    model.opset_import.add(domain="com.microsoft", version=1)
+    *_, last = kernelry.InferenceSession(model.SerializeToString(), device, fallback=False).run(None, g.feeds)
+    # Each step alone is less than half a unit in the last place.
+    assert last.dtype == np.float16
+    assert (last == (2048 if exposed else 2052)).all()
 
 
 def softmax(g, x, log, axes=(1,), sum_axes=None, other=None):

@@ -16,6 +16,7 @@ void fuse_gated_swish(Editor& editor, const Node& node);
 void fuse_norm(Editor& editor, const Node& node);
 void fuse_softmax(Editor& editor, const Node& node);
 void fuse_skip_norm(Editor& editor, const Node& node);
+void widen_residual(Editor& editor, const Node& node);
 void fuse_matrix_transpose(Editor& editor, const Node& node);
 void fuse_attention(Editor& editor, const Node& node);
 void fold_batch_norm(Editor& editor, const Node& node);
