@@ -9,6 +9,7 @@
 #include "core/types.h"
 #include "cpu/convert.h"
 #include "cpu/isa.h"
+#include "cpu/transpose-inl.h"
 #include "filter/row_filter-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -68,24 +69,6 @@ void combine_rows(const filter::Terms& all, const T* from, int64_t step, int64_t
       combine_vectors<kHow, 1>(hn::CappedTag<T, 1>(), terms, from + i * step, start_at(i), to + i * spacing.element);
   }
 }
-
-#if HWY_TARGET != HWY_SCALAR
-HWY_INLINE void transpose_square(const float* from, int64_t from_row, float* to, int64_t to_row) {
-  const hn::Full128<float> d;
-  const auto a = hn::LoadU(d, from);
-  const auto b = hn::LoadU(d, from + from_row);
-  const auto c = hn::LoadU(d, from + 2 * from_row);
-  const auto e = hn::LoadU(d, from + 3 * from_row);
-  const auto ac_low = hn::InterleaveLower(d, a, c);
-  const auto be_low = hn::InterleaveLower(d, b, e);
-  const auto ac_high = hn::InterleaveUpper(d, a, c);
-  const auto be_high = hn::InterleaveUpper(d, b, e);
-  hn::StoreU(hn::InterleaveLower(d, ac_low, be_low), d, to);
-  hn::StoreU(hn::InterleaveUpper(d, ac_low, be_low), d, to + to_row);
-  hn::StoreU(hn::InterleaveLower(d, ac_high, be_high), d, to + 2 * to_row);
-  hn::StoreU(hn::InterleaveUpper(d, ac_high, be_high), d, to + 3 * to_row);
-}
-#endif
 
 template <class S, class T>
 void widen_integers(const void* data, int64_t step, int64_t count, void* to) {
@@ -172,7 +155,7 @@ class RowsOf final : public filter::Rows {
           for (int64_t j = 0; j < inner; j += 4) {
             const int64_t row = std::min(by_rows ? i : j, rows - 4);
             const int64_t column = std::min(by_rows ? j : i, columns - 4);
-            transpose_square(from + row * from_row + column, from_row, to + column * to_row + row, to_row);
+            transpose_four(from + row * from_row + column, from_row, to + column * to_row + row, to_row);
           }
         }
         return;
