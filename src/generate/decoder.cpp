@@ -3,14 +3,19 @@
 #include <numeric>
 
 #include "core/copy.h"
+#include "core/storage.h"
 #include "core/strided.h"
 #include "graph/cache_in_place.h"
+#include "graph/lookup_tables.h"
 
 namespace kernelry::generate {
 namespace {
 
 // Tokens of a prompt in one run, which bounds its scratch memory.
 constexpr int64_t kChunk = 512;
+
+// Each new token maps more pages of the embeddings' file. After this many they are let go.
+constexpr int64_t kTokensMapped = 16;
 
 Layout cache_layout(const CachePart& part, int64_t length) {
   return {part.dtype, {1, part.heads, length, part.head_size}};
@@ -29,7 +34,10 @@ Argument list_named(std::string_view name, const std::vector<int64_t>& numbers) 
 }  // namespace
 
 Decoder::Decoder(std::shared_ptr<graph::Model> model, int64_t capacity)
-    : model_(std::move(model)), interface_(model_->program()), capacity_(capacity) {
+    : model_(std::move(model)),
+      interface_(model_->program()),
+      tables_(graph::lookup_tables(model_->program().graph())),
+      capacity_(capacity) {
   if (capacity < 1 || capacity > INT32_MAX) fail("the cache's capacity is {}, but must be 1 to 2³¹ - 1", capacity);
   Backend& backend = model_->program().device().backend();
   for (const CachePart& part : interface_.cache) {
@@ -129,6 +137,9 @@ void Decoder::end_run(graph::Run& run) {
     logits_ = {all.storage(), Layout(all.dtype(), {all.shape().count()}), all.offset()};
   }
   cache_ = std::exchange(next_cache_, {});
+  if (length_ % kTokensMapped + taken_ >= kTokensMapped) {
+    for (const Tensor& table : tables_) host_storage(table)->rest();
+  }
   length_ += taken_;
   pending_.erase(pending_.begin(), pending_.begin() + taken_);
   run_.reset();

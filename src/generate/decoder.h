@@ -32,6 +32,7 @@ class Decoder {
 
   std::shared_ptr<graph::Model> model_;
   Interface interface_;
+  std::vector<Tensor> tables_;
   int64_t capacity_;
   int64_t length_ = 0;  // of what the cache holds
   std::vector<Tensor> cache_;
