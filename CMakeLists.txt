@@ -3,7 +3,7 @@ project(kernelry VERSION 0.1.0 LANGUAGES CXX)
 
 option(KERNELRY_TESTS "Build the C++ tests, benchmarks and examples" OFF)
 option(KERNELRY_PYTHON "Build the Python module" OFF)
-option(KERNELRY_SANITIZE "Build with ASan and UBSan" OFF)
+set(KERNELRY_SANITIZE "" CACHE STRING "With Clang: address, which brings UBSan and libFuzzer's coverage, or thread")
 set(KERNELRY_LEFT_OUT "" CACHE STRING "Highway's targets not to build, such as HWY_AVX3|HWY_SSE4")
 set(KERNELRY_FAMILIES "" CACHE STRING "For tests: the only folders of kernels/ to compile, such as gemm|map|window")
 
@@ -20,11 +20,14 @@ include(cmake/dependencies.cmake)
 
 # Without contraction, a result depends only on the operations as they are written.
 add_compile_options(-Wall -Wextra -Wno-sign-compare -ffp-contract=off)
-if(KERNELRY_SANITIZE)
-  # Checks that are calls compile sooner than inlined ones.
-  add_compile_options(-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
-                      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+if(KERNELRY_SANITIZE STREQUAL address)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+                      -fsanitize-address-outline-instrumentation # which compiles sooner
+                      -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+elseif(KERNELRY_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${KERNELRY_SANITIZE})
+  add_link_options(-fsanitize=${KERNELRY_SANITIZE})
 endif()
 
 if(KERNELRY_LEFT_OUT)
@@ -57,10 +60,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 include_common_headers(kernelry <hwy/base.h> ${intrinsics})
 compile_by_folder(kernelry)
-if(KERNELRY_SANITIZE AND KERNELRY_LEFT_OUT MATCHES HWY_AVX2)
-  # The quick build of the sanitizers: without inlining these compile eight times as fast.
-  set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS
-                              "-O0;-include${PROJECT_SOURCE_DIR}/src/cpu/targets.h" SKIP_PRECOMPILE_HEADERS ON)
+if(KERNELRY_SANITIZE)
+  # Optimized, some of these take a quarter of an hour. Tracing their loops' comparisons would only slow the fuzzer.
+  set_source_files_properties(${vector_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
+                              "-O0;-fno-sanitize-coverage=trace-cmp;-include${PROJECT_SOURCE_DIR}/src/cpu/targets.h")
 endif()
 target_link_options(kernelry PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)
 target_compile_definitions(kernelry PRIVATE KERNELRY_WEBGPU_FILE="${webgpu_file}")
@@ -79,15 +82,19 @@ if(KERNELRY_PYTHON OR SKBUILD)
 endif()
 if(KERNELRY_TESTS)
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/faults)
+  add_subdirectory(tests/fuzz)
   # Never built: it shows the linters how to read the WebAssembly front.
   file(GLOB js_sources CONFIGURE_DEPENDS js/core/*.cpp)
   add_library(kernelry_js OBJECT EXCLUDE_FROM_ALL ${js_sources})
   target_link_libraries(kernelry_js PRIVATE kernelry kernelry_internal hwy::hwy)
   compile_by_folder(kernelry_js)
   add_executable(tiny_call bench/tiny_call.cpp)
+  add_executable(cycles bench/cycles.cpp)
   add_executable(fma_peak bench/fma_peak.cpp)
   add_executable(custom_kernel examples/custom_kernel/main.cpp)
   target_link_libraries(tiny_call PRIVATE kernelry)
+  target_link_libraries(cycles PRIVATE kernelry)
   target_link_libraries(custom_kernel PRIVATE kernelry)
   target_link_libraries(fma_peak PRIVATE hwy::hwy)
   target_include_directories(fma_peak PRIVATE bench src)

@@ -13,6 +13,7 @@ import onnxruntime
 import collection_suite
 import cpu_suites
 import gpu_suites
+import growth_suite
 import js_suites
 import kernelry
 import language_suites
@@ -30,6 +31,10 @@ GPU_SUITES = ["gpu-gemm", "gpu-few-rows", "gpu-map", "gpu-models", "gpu-load", "
 SLOW_SUITES = [
     "cpu-collection",
     "gpu-collection",
+    "cpu-growth",
+    "gpu-growth",
+    "cpu-cycles",
+    "gpu-cycles",
     "cpu-tuning",
     "gpu-tuning",
     "cpu-llamas",
@@ -87,6 +92,10 @@ def _texts(options: argparse.Namespace) -> Iterator[str]:
             yield language_suites.one_token(kernelry.Device.shared(kind), options.rounds)
         if name.endswith("-decoding-memory"):
             yield language_suites.memory(kind, options.llamas)
+        if name.endswith("-growth"):
+            yield growth_suite.growth(kind)
+        if name.endswith("-cycles"):
+            yield growth_suite.cycles(kind)
         if name.endswith("-tuning"):
             yield tuning_suite.table(kind, options.rounds, options.exporter)
         if name.endswith("-load"):

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "options.h"
+#include "plain_text.h"
 
 namespace kernelry::cli {
 namespace {
@@ -107,6 +108,8 @@ int run(int argc, char** argv) {
 }  // namespace kernelry::cli
 
 int main(int argc, char** argv) {
+  const kernelry::cli::PlainText output(std::cout);
+  const kernelry::cli::PlainText errors(std::cerr);
   try {
     return kernelry::cli::run(argc, argv);
   } catch (const std::exception& error) {

@@ -10,7 +10,9 @@ namespace kernelry::cli {
 
 // An empty text clears the line, as it must be before anything else is printed.
 inline void show_progress(std::string_view text) {
-  if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\033[K" << text.substr(0, 78) << std::flush;
+  if (isatty(STDERR_FILENO) == 0) return;
+  std::clog << "\r\033[K" << std::flush;  // past the PlainText of std::cerr
+  std::cerr << text.substr(0, 78) << std::flush;
 }
 
 // The same with a bar, for a `share` from 0 to 1.

@@ -5,6 +5,7 @@
 #include <forward_list>
 
 #include "arrays.h"
+#include "cancellation.h"
 #include "cases.h"
 #include "core/storage.h"
 #include "core/text.h"
@@ -142,6 +143,8 @@ void define_error(nb::module_& module) {
           std::rethrow_exception(thrown);
         } catch (const Error& error) {
           PyErr_SetObject(static_cast<PyObject*>(error_type), lenient_text(error.what()).ptr());
+        } catch (const std::bad_alloc&) {
+          PyErr_SetString(static_cast<PyObject*>(error_type), "out of memory");
         }
       },
       type);
@@ -228,6 +231,7 @@ NB_MODULE(_core, module) {
   define_kernel(module);
   define_session(module);
   define_generation(module);
+  define_cancellation(module);
   module.def("list_kernels", list_kernels);
   module.def("instruction_sets", instruction_sets);
   module.def("devices", [] { return to_python(describe_devices()); });

@@ -29,7 +29,7 @@ class Device {
  public:
   // "cpu", "webgpu", or "auto": a hardware GPU if there is one, else the CPU.
   explicit Device(std::string_view kind = "auto", const DeviceOptions& options = {});
-  // The process's shared device of that kind, with the default options.
+  // The process's shared device of that kind, with the default options. One that is lost is opened again.
   static Device shared(std::string_view kind = "auto");
 
   // "cpu" or "webgpu".

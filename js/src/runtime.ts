@@ -66,6 +66,13 @@ export class Runtime {
     await this.wait(Promise.all([this.driver?.stream.arrival(), this.gpuDevice?.queue.onSubmittedWorkDone()]));
   }
 
+  /** Lets the GPU catch up, and the thread's other tasks run. */
+  async rest(): Promise<void> {
+    this.driver?.stream.submit();
+    await this.idle();
+    await this.wait(new Promise((resolve) => setTimeout(resolve)));
+  }
+
   /** Leaves nothing of a job for the next. */
   endJob(): void {
     if (this.closed !== undefined) return;

@@ -31,6 +31,8 @@ export interface RunOptions {
   output?: Output;
   /** Tensors on the device for outputs to be written to. One may be a feed too: a key-value cache then grows in place. */
   bind?: Record<string, DeviceTensor>;
+  /** Cancels the run: before it starts, or between the turns of a loop. */
+  signal?: AbortSignal;
 }
 
 export interface TensorInfo {
@@ -67,6 +69,9 @@ interface Loaded {
   nodes: NodeInfo[];
   warnings: string[];
 }
+
+// A long run lets the page draw, and its signal fire, this often.
+const MILLISECONDS_AT_ONCE = 50;
 
 async function bytesFrom(source: FileSource): Promise<Uint8Array> {
   if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
@@ -138,7 +143,10 @@ export class InferenceSession {
 
   /** @internal `collector` is the core's number for what gathers the run's calls. */
   async runWatched(feeds: Feeds, options: RunOptions, collector: number | undefined): Promise<Record<string, unknown>> {
-    checkOptions("run", options, ["outputs", "output", "bind"]);
+    checkOptions("run", options, ["outputs", "output", "bind", "signal"]);
+    const signal: unknown = options.signal;
+    if (signal !== undefined && !(signal instanceof AbortSignal))
+      throw new KernelryError(`signal is ${kindOf(signal)}, but must be an AbortSignal`);
     const [load, { line }, stays] = [this.#loader(), this.device, staysOnDevice(options.output)];
     const bound = new Map(Object.entries(checkedRecord("bind's tensors", options.bind ?? {})));
     const destinations = [...bound].map(([name, tensor]) => {
@@ -172,8 +180,14 @@ export class InferenceSession {
       const run = runtime.ask<number>("start", model, listed, names, stays, memory);
       runtime.dropLater(run);
       let results: Passed[] | undefined;
-      while (!(results = await runtime.askPatiently<Passed[] | undefined>("advance", run, collector)))
+      for (let rested = performance.now(); ; ) {
+        if (signal?.aborted) throw new KernelryError("the run was cancelled", { cause: signal.reason });
+        if ((results = await runtime.askPatiently<Passed[] | undefined>("advance", run, collector))) break;
         await runtime.downloads();
+        if (performance.now() - rested < MILLISECONDS_AT_ONCE) continue;
+        await runtime.rest();
+        rested = performance.now();
+      }
       const receive = (handle: Handle): (() => HostTensor | DeviceTensor) =>
         stays ? () => new DeviceTensor(line, [opening, handle], bits) : transfers.fetch(handle, bits);
       let kept = false;

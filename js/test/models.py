@@ -48,6 +48,15 @@ g (seq(float[n]) given, optional(float[n]) maybe, float[n] x) => (seq(float[n]) 
 }"""
 onnx.save(onnx.parser.parse_model(CONTROL), folder / "control.onnx")
 
+SLOW = """<ir_version: 9, opset_import: ["" : 18]>
+g (int64 n, float[1] x) => (y) {
+  y = Loop (n, "", x) <body = b (i, c, v) => (d, w) {
+    d = Identity(c)
+    w = Loop (n, "", v) <body = inner (j, e, u) => (f, t) { f = Identity(e)  t = Add(u, x) }>
+  }>
+}"""
+onnx.save(onnx.parser.parse_model(SLOW), folder / "slow.onnx")
+
 g = Graph()
 onnx.save(g.model(g.Neg(g.NonZero(g.input(4)))), folder / "counted.onnx")
 

@@ -46,6 +46,21 @@ describe.each(DEVICES)("on %s", (device) => {
     await expectError(session.run({ given: f32([1]), x: f32([1]) }), /'given' must be a sequence/);
   });
 
+  test("a signal ends a long loop, and the session goes on", async () => {
+    const session = await open(file("slow.onnx"));
+    const feeds = (turns) => ({ n: i64([turns], []), x: f32([1]) });
+    await expectError(session.run(feeds(1e6), { signal: AbortSignal.timeout(300) }), /cancelled/);
+    await expectError(session.run(feeds(1), { signal: AbortSignal.abort() }), /cancelled/);
+    await expectError(session.run(feeds(1), { signal: 5 }), /must be an AbortSignal/);
+    expect(await firstOf(session.run(feeds(3), { signal: new AbortController().signal }))).toEqual([10]);
+  });
+
+  test("what stands in a file's place is named", async () => {
+    const pointer = new TextEncoder().encode("version https://git-lfs.github.com/spec/v1\n");
+    await expectError(open(new TextEncoder().encode("<!doctype html>".padEnd(99999))), /an HTML page/);
+    await expectError(open(file("external.onnx"), { externalData: { "weights.bin": pointer } }), /weights.bin.*LFS/);
+  });
+
   test("a size that depends on the data, in a model and in a call", async () => {
     expect(await firstOf((await open(file("counted.onnx"))).run({ x0: f32([0, 5, 0, 6]) }))).toEqual([-1n, -3n]);
     const nonZero = await getKernel("ai.onnx.NonZero", { device });

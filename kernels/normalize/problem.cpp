@@ -37,11 +37,6 @@ Layout viewed(const Value& tensor, const Value& view) {
   return layout;
 }
 
-bool has_no_gaps(const Layout& x) {
-  const Shape order = memory_order(x.strides);
-  return Layout(x.dtype, permuted(x.shape, order), permuted(x.strides, order)).is_dense();
-}
-
 // For a result that lies as x does, which has no gaps.
 Strides strides_like(const Layout& x) { return x.is_dense() ? dense_strides(x.shape) : x.strides; }
 

@@ -2,6 +2,7 @@
 
 import importlib
 
+from kernelry._cancellation import Cancellation
 from kernelry._core import Error, Tensor, devices, instruction_sets, list_kernels
 from kernelry._device import Device, TuningWarning
 from kernelry._generate import Decoder, generate
@@ -9,6 +10,7 @@ from kernelry._kernel import Kernel, Results, get_kernel
 from kernelry._session import FallbackWarning, InferenceSession, NodeArg
 
 __all__ = [
+    "Cancellation",
     "Decoder",
     "Device",
     "Error",

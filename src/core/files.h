@@ -9,6 +9,9 @@ namespace kernelry {
 
 std::string read_file(const std::string& path, uintmax_t max_bytes = UINTMAX_MAX);
 
+// Throws if the bytes are what a clone without Git LFS, or a failed download, leaves in a file's place.
+void refuse_stand_in(std::string_view bytes, std::string_view wanted);
+
 // Replaces the file only once all of it is written, so a failure loses nothing.
 void write_file(const std::string& path, std::string_view bytes);
 

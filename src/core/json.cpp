@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/files.h"
 #include "core/text.h"
 
 namespace kernelry {
@@ -79,6 +80,7 @@ std::string quote(const std::string& text) { return Json(text).dump(-1, ' ', fal
 }  // namespace
 
 Value parse_json(std::string_view text) {
+  refuse_stand_in(text, "JSON");
   ValueBuilder builder;
   Json::sax_parse(text, &builder);
   return builder.result;

@@ -84,6 +84,11 @@ Shape memory_order(const Strides& strides) {
   return order;
 }
 
+bool has_no_gaps(const Layout& layout) {
+  const Shape order = memory_order(layout.strides);
+  return Layout(layout.dtype, permuted(layout.shape, order), permuted(layout.strides, order)).is_dense();
+}
+
 Strides strides_in_order(const Shape& shape, const Shape& order) {
   const Strides dense = dense_strides(permuted(shape, order));
   Strides strides = shape;

@@ -44,6 +44,9 @@ Shape memory_order(const Strides& strides);
 // Without gaps, and with the axes lying in memory in that order, the outermost first.
 Strides strides_in_order(const Shape& shape, const Shape& order);
 
+// Whether it would be dense with its axes in that order.
+bool has_no_gaps(const Layout& layout);
+
 // Drops axes of size 1 and joins neighbours that every operand walks as one. At least one axis remains.
 void merge_axes(Shape& shape, std::span<Strides> operands);
 

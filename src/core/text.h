@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -60,6 +61,8 @@ auto naming(const Place& place, const Work& work) {
   } catch (const Error& error) {
     fail("{}: {}", place(), error.what());
   } catch (const std::bad_alloc&) {
+    fail("{}: out of memory", place());
+  } catch (const std::length_error&) {
     fail("{}: out of memory", place());
   }
 }

@@ -5,6 +5,7 @@
 #include "core/storage.h"
 #include "core/strided.h"
 #include "cpu/kernel_registry.h"
+#include "package/vouching.h"
 
 namespace kernelry::cpu {
 namespace {
@@ -46,7 +47,14 @@ class CpuExecutable final : public Executable {
     CpuKernelInfo info{request.scope.find("attrs"), choice.derived, {}, outputs_, pool.threads(), isa};
     for (const auto& input : request.inputs) info.inputs.push_back(input ? std::optional(input->layout) : std::nullopt);
     if (std::ranges::all_of(outputs_, [](const Layout& output) { return output.shape.count() == 0; })) return;
-    kernel_ = make_kernel(choice.variant->spec["kernel"].as_string(), info);
+    const std::string& name = choice.variant->spec["kernel"].as_string();
+    if (is_builtin_kernel(name) && !is_vouched_for(*request.package, *choice.variant)) {
+      fail(
+          "the built-in CPU kernel '{}' runs only under the contract that it was written for, unchanged; "
+          "a variant with steps can call its operator",
+          name);
+    }
+    kernel_ = make_kernel(name, info);
     for (size_t i = 0; i < info.inputs.size(); ++i) {
       const std::optional<Operand>& input = request.inputs[i];
       if (!input || use_of(*request.package, i) != Port::Use::data) continue;

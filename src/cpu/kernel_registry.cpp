@@ -1,6 +1,7 @@
 #include "cpu/kernel_registry.h"
 
 #include <map>
+#include <set>
 
 #include "core/mutex.h"
 #include "core/text.h"
@@ -11,6 +12,7 @@ namespace {
 struct Registry {
   Mutex mutex;
   std::map<std::string, CpuKernelFactory> factories;
+  std::set<std::string> builtin;  // written only while the library loads
 };
 
 Registry& registry() {
@@ -34,6 +36,13 @@ void register_cpu_kernel(std::string_view name, CpuKernelFactory factory) {
     fail("a CPU kernel is registered as '{}' already", name);
   }
 }
+
+cpu::BuiltinKernel::BuiltinKernel(std::string_view name, CpuKernelFactory factory) {
+  register_cpu_kernel(name, std::move(factory));
+  registry().builtin.emplace(name);
+}
+
+bool cpu::is_builtin_kernel(const std::string& name) { return registry().builtin.contains(name); }
 
 std::unique_ptr<CpuKernel> cpu::make_kernel(const std::string& name, const CpuKernelInfo& info) {
   std::unique_ptr<CpuKernel> kernel = find_factory(name)(info);

@@ -7,7 +7,7 @@ namespace kernelry::cpu {
 
 // A family defines one of these at namespace scope for each of its kernels.
 struct BuiltinKernel {
-  BuiltinKernel(std::string_view name, CpuKernelFactory factory) { register_cpu_kernel(name, std::move(factory)); }
+  BuiltinKernel(std::string_view name, CpuKernelFactory factory);
 };
 
 // A factory of Kernel<double> for a float64 output, and else of Kernel<float>.
@@ -16,6 +16,8 @@ std::unique_ptr<CpuKernel> make_for_real(const CpuKernelInfo& info) {
   if (info.outputs[0].dtype == DType::float64) return std::make_unique<Kernel<double>>(info);
   return std::make_unique<Kernel<float>>(info);
 }
+
+bool is_builtin_kernel(const std::string& name);
 
 std::unique_ptr<CpuKernel> make_kernel(const std::string& name, const CpuKernelInfo& info);
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "core/arithmetic.h"
+#include "core/cancellation.h"
 #include "core/fork.h"
 
 namespace kernelry::cpu {
@@ -80,6 +81,7 @@ class ThreadPool::Team {
     work(0);
     for (int turn = 1; unfinished_.load(std::memory_order_acquire) != 0; ++turn) spin_once(turn);
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
+    if (failure) failed_.store(false, std::memory_order_relaxed);
     busy_.store(false, std::memory_order_release);
     if (failure) std::rethrow_exception(failure);
     return true;
@@ -116,10 +118,13 @@ class ThreadPool::Team {
   }
 
   void execute(size_t index) {
+    if (failed_.load(std::memory_order_relaxed)) return;
     try {
+      check_cancellation();  // which only the caller's thread knows of
       task_(state_, index);
     } catch (...) {
       const std::scoped_lock lock(mutex_);
+      failed_.store(true, std::memory_order_relaxed);
       failure_ = std::current_exception();
     }
   }
@@ -144,6 +149,7 @@ class ThreadPool::Team {
   void (*task_)(const void*, size_t) = nullptr;
   const void* state_ = nullptr;
   std::exception_ptr failure_;
+  std::atomic<bool> failed_{false};
   std::atomic<bool> busy_{false};
   alignas(128) std::atomic<size_t> unfinished_{0};
   alignas(128) std::atomic<uint64_t> loops_{0};
@@ -170,7 +176,10 @@ ThreadPool::Team& ThreadPool::team() {
 
 void ThreadPool::run(size_t count, void (*task)(const void*, size_t), const void* state) {
   if (threads_ > 1 && count > 1 && count <= UINT32_MAX && team().try_run(count, task, state)) return;
-  for (size_t i = 0; i < count; ++i) task(state, i);
+  for (size_t i = 0; i < count; ++i) {
+    check_cancellation();
+    task(state, i);
+  }
 }
 
 }  // namespace kernelry::cpu

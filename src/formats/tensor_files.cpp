@@ -27,7 +27,7 @@ std::vector<NamedTensor> read_tensors(const std::string& path, std::string_view 
   check_extension(path);
   const std::string bytes = read_file(path);
   return in_context(path, [&]() -> std::vector<NamedTensor> {
-    if (bytes.starts_with("version https://git-lfs")) fail("this is a Git LFS pointer, not the file itself");
+    refuse_stand_in(bytes, "a tensor's file");
     if (has_extension(path, ".npy")) return {{"", parse_npy(bytes)}};
     if (has_extension(path, ".pb")) return {parse_tensor_proto(bytes)};
     return parse_safetensors(bytes, name);

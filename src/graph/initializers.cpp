@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/copy.h"
+#include "core/files.h"
 #include "core/strided.h"
 #include "formats/proto.h"
 
@@ -60,13 +61,18 @@ const std::shared_ptr<const Bytes>& Initializers::external(const std::string& lo
   if (!lies_in(file, fs::canonical(folder, error)) && !lies_in(file, fs::canonical(path_, error).parent_path())) {
     fail("its data is at '{}', a link that leaves the model's folder", location);
   }
-  return external_[location] = std::make_shared<const Bytes>(file.string());
+  const auto bytes = std::make_shared<const Bytes>(file.string());
+  in_context(location, [&] { refuse_stand_in(bytes->view(), "the model's data"); });
+  return external_[location] = bytes;
 }
 
 Tensor Initializers::tensor_of(formats::TensorProto& proto) {
   const Layout& layout = proto.layout;
   const uint64_t needed = bytes_of(layout.dtype, layout.shape.count());
   if (const auto found = remote_.find(proto.reference["location"]); proto.external && found != remote_.end()) {
+    std::string start(std::min<uint64_t>(found->second.size, 256), ' ');
+    found->second.fetch(0, start.size(), start.data());
+    in_context(found->first, [&] { refuse_stand_in(start, "the model's data"); });
     const auto range = range_of(proto, needed, found->second.size);
     if (range.second != needed) fail("it has {} bytes, but its type and shape need {}", range.second, needed);
     const auto fetch = [fetch = found->second.fetch, range](void* to) { fetch(range.first, range.second, to); };

@@ -2,6 +2,7 @@
 #include "graph/onnx_proto.h"
 
 #include "core/copy.h"
+#include "core/files.h"
 #include "formats/proto.h"
 
 namespace kernelry::graph {
@@ -154,8 +155,7 @@ FunctionProto function_of(std::string_view message) {
 }  // namespace
 
 ModelProto::ModelProto(std::string_view message) {
-  if (message.starts_with("version https://git-lfs")) fail("this is a Git LFS pointer, not the model itself");
-  if (message.starts_with('<')) fail("this looks like an HTML page, not a model");
+  refuse_stand_in(message, "a model");
   for (Message field(message); field.next();) {
     if (field.tag() == 1) ir_version = field.integer();
     if (field.tag() == 8) note_opset(field.bytes(), opset);

@@ -1,5 +1,6 @@
 #include "graph/optimize.h"
 
+#include "core/cancellation.h"
 #include "graph/infer.h"
 #include "graph/rewrites/rewrites.h"
 
@@ -40,6 +41,7 @@ void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
     for (const Node& node : graph.nodes) {
       if (node.control != nullptr) continue;
       fold_constants(editor, node);
+      breathe();
       if (!node.removed) drop_no_op(editor, node);
       if (!node.removed) repeats.merge(editor, node);
       if (!node.removed) infer_shapes(graph, node);
@@ -49,6 +51,7 @@ void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
     graph.tidy();
     Editor editor(graph, cpu, target);
     for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
+      breathe();
       for (const Rewrite rewrite : pass) {
         if (!graph.nodes[i].removed && graph.nodes[i].control == nullptr) rewrite(editor, graph.nodes[i]);
       }

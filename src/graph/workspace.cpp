@@ -1,6 +1,7 @@
 #include "graph/workspace.h"
 
 #include "core/arithmetic.h"
+#include "core/cancellation.h"
 #include "core/copy.h"
 
 namespace kernelry::graph {
@@ -57,6 +58,7 @@ std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Ten
   }
   int64_t noting = 0;
   for (const Step& step : segment.steps) {
+    breathe();
     const bool faults = noting < std::ssize(segment.faulting) && &step == &segment.steps[segment.faulting[noting]];
     const Tensor words =
         faults ? Tensor(fault_words_.storage(), {DType::uint32, {kFaultWords}}, kFaultWords * noting++) : Tensor();

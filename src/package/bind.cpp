@@ -1,5 +1,6 @@
 #include "package/bind.h"
 
+#include "core/arithmetic.h"
 #include "core/json.h"
 #include "core/strided.h"
 #include "core/text.h"
@@ -157,6 +158,8 @@ class Binder {
       if (call_->any_order && strides.is(Value::Kind::list) && !port.updates &&
           strides.as_list().size() == layout.shape.rank())
         layout = Layout(dtype, layout.shape, strides.as_shape());
+      if (!layout.is_dense() && !has_no_gaps(layout))
+        fail("outputStrides: {} are no order of the axes {}", to_string(layout.strides), to_string(layout.shape));
       request_.outputs.push_back(layout);
       if (package_->counts && i + 1 < total) request_.counted.emplace_back();
       if (wanted(port, i) && port.spec["counted"].is_defined())
@@ -180,6 +183,22 @@ void check_declared(const Request& request, const List& declared) {
       refuse("the output {} is {} {}, but outputs says {}", port_at(request.package->outputs, i, "outputs").key,
              name_of(output.dtype), to_string(output.shape), jinja::to_text(said));
     }
+  }
+}
+
+void check_aliases(const Request& request, const std::vector<Alias>& aliases) {
+  if (request.inputs.empty() || !request.inputs[0] || use_of(*request.package, 0) != Port::Use::data ||
+      aliases.size() != request.outputs.size())
+    fail("views: there must be a first input with data, and a view for each output");
+  const Layout input = request.inputs[0].value_or(Operand()).layout;
+  const Extent there = extent_of(input.shape, input.strides);
+  for (size_t i = 0; i < aliases.size(); ++i) {
+    const Layout view(request.outputs[i].dtype, request.outputs[i].shape, aliases[i].strides);
+    const Extent seen = extent_of(view.shape, view.strides);
+    const bool inside = checked_add(seen.first, aliases[i].offset) >= there.first &&
+                        checked_add(seen.end, aliases[i].offset) <= there.end;
+    if (view.dtype != input.dtype || (view.shape.count() > 0 && !inside))
+      fail("views: the output {} is no part of the first input", i);
   }
 }
 
@@ -227,6 +246,7 @@ std::vector<Alias> aliases_of(const Request& request) {
   const Value views = evaluate_json(request.package->manifest["views"], request.scope);
   std::vector<Alias> aliases;
   for (const Value& view : views.items()) aliases.push_back({view["strides"].as_shape(), view["offset"].as_int()});
+  if (!aliases.empty() && !request.package->files->embedded()) check_aliases(request, aliases);
   return aliases;
 }
 

@@ -52,6 +52,9 @@ class Backend {
   virtual void take_downloads() {}
   virtual void after_downloads(const std::function<void()>& then) { then(); }
 
+  // Whether nothing will ever work on it again.
+  virtual bool lost() const { return false; }
+
   // Frees the memory that is kept for reuse.
   virtual void trim() {}
   virtual int64_t shaders_compiled() const { return 0; }

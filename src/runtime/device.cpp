@@ -49,8 +49,9 @@ Device Device::shared(std::string_view kind) {
   // Never destroyed: at exit, a GPU's driver may be gone before it.
   static auto& devices = *new std::map<std::string, Device, std::less<>>();
   const std::scoped_lock lock(mutex);
-  if (const auto found = devices.find(kind); found != devices.end()) return found->second;
-  return devices.emplace(kind, kind == "auto" ? best_device(shared) : Device(kind)).first->second;
+  if (const auto found = devices.find(kind); found != devices.end() && !found->second.backend().lost())
+    return found->second;
+  return devices.insert_or_assign(std::string(kind), kind == "auto" ? best_device(shared) : Device(kind)).first->second;
 }
 
 const std::string& Device::kind() const { return info()["kind"].as_string(); }

@@ -46,6 +46,8 @@ class GpuBackend final : public Backend {
   void take_downloads() override { gpu_->driver->take_reads(); }
   void after_downloads(const std::function<void()>& then) override { gpu_->driver->after_reads(then); }
 
+  bool lost() const override { return gpu_->driver->lost(); }
+
   void trim() override {
     const auto lock = gpu_->lock();
     gpu_->pool.trim(0);

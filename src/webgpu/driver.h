@@ -42,6 +42,9 @@ class Driver {
   // See Backend::can_wait().
   virtual bool can_wait() const = 0;
 
+  // From any thread.
+  virtual bool lost() const { return false; }
+
   virtual Buffer create_buffer(uint64_t bytes, Usage usage) = 0;
   // Starts to compile. Should that fail, bind() says why.
   virtual std::shared_ptr<const Object> compile(const Dispatch& dispatch, const Plan& plan) = 0;

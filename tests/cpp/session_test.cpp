@@ -107,6 +107,33 @@ TEST_P(Sessions, GoOnAfterAFaultAndServeSeveralThreads) {
   }
 }
 
+TEST_P(Sessions, GiveSixteenThreadsTheBitsThatOneGets) {
+  // Each length is planned while others run.
+  const auto rows_for = [](int length) { return std::vector<int64_t>(length + 1, length); };
+  const InferenceSession alone = InferenceSession::from_bytes(attending_model(64), device);
+  std::vector<Floats> expected;
+  for (int length = 0; length < 8; ++length) expected.push_back(run(alone, rows_for(length)));
+  const InferenceSession shared = InferenceSession::from_bytes(attending_model(64), device);
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 16; ++thread) {
+    threads.emplace_back([&, thread] {
+      for (int turn = thread; turn < thread + 8; ++turn) EXPECT_EQ(run(shared, rows_for(turn % 8)), expected[turn % 8]);
+    });
+  }
+}
+
+TEST_P(Sessions, AreCancelledFromAnotherThread) {
+  const InferenceSession session = InferenceSession::from_bytes(attending_model(128), device);
+  {
+    const Cancellation limit;
+    const std::jthread other([&] { limit.cancel(); });
+    EXPECT_TRUE(fails_with("it was cancelled", [&] {
+      while (true) run(session, {5});
+    }));
+  }
+  EXPECT_EQ(run(session, {5}), Floats(128, 10));
+}
+
 TEST(Session, TakesAnyChangedByteAsAnErrorOrAnotherModel) {
   const std::string whole = attending_model(1);
   int errors = 0;

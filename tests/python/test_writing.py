@@ -261,6 +261,34 @@ def test_a_built_in_operator_packs_with_a_card_whose_call_runs(name, tmp_path, m
 
 
 @pytest.mark.full
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"outputs": [{"role": "Y", "dtype": "T", "shape": [1]}]},
+        {"derive": {"problem": "mapProblem(inputs, formula, shape=[1000, 1, 1])"}},
+        {"variants": [{"id": "own", "backend": "cpu", "kernel": "map", "derive": {"problem": "problem"}}]},
+        {"variants": [{"id": "own", "backend": "cpu", "kernel": "normalize"}]},
+    ],
+)
+def test_a_built_in_kernel_takes_no_other_contract(source, changes):
+    manifest = json.loads((source / "manifest.json").read_text())
+    (source / "manifest.json").write_text(json.dumps(manifest | changes))
+    with pytest.raises(kernelry.Error, match="runs only under the contract that it was written for"):
+        kernelry.get_kernel(str(source), device="cpu")(x=X)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"views": [{"strides": [3, 1], "offset": 1}]}, "no part of the first input"), ({"outputStrides": [99, 1]}, "no order of the axes")],
+)
+def test_a_layout_must_stay_inside_its_tensor(source, changes, message):
+    manifest = json.loads((source / "manifest.json").read_text())
+    (source / "manifest.json").write_text(json.dumps(manifest | changes))
+    g = Graph()
+    with pytest.raises(kernelry.Error, match=message):
+        g.session(g.Neg(g.Softsign(g.input(2, 3), domain="com.example")), packages=[source]).run(None, g.feeds)
+
+
 def test_a_packed_gemm_can_be_changed_and_passes_its_tests(tmp_path):
     succeeds("pack", "ai.onnx.Gemm", tmp_path / "packed")
     shutil.copytree(tmp_path / "packed", tmp_path / "mine", ignore=shutil.ignore_patterns("metadata.json"))

@@ -11,6 +11,12 @@ namespace {
 using Tensors = std::vector<Tensor>;
 using Types = std::vector<ValueType>;
 
+constexpr int64_t kMaxTurns = 1 << 20;
+
+void check_turns(int64_t turns) {
+  if (turns > kMaxTurns) fail("it would take more than {} turns, which is the limit", kMaxTurns);
+}
+
 size_t body_named(const Node& node, std::string_view name) {
   const auto found = std::ranges::find(node.bodies, name, &Subgraph::name);
   if (found == node.bodies.end()) fail("the attribute {} must be a graph", name);
@@ -102,7 +108,9 @@ class Loop final : public Carrying {
   explicit Loop(const ControlCall& call)
       : Carrying(call, std::min<size_t>(call.node->own_inputs(), 2), std::max<size_t>(call.node->own_inputs(), 2) - 2),
         most_(call.has(0) ? call.number(0) : INT64_MAX),
-        condition_(call.has(1) ? call.inputs[1] : scalar_tensor(DType::boolean, 1)) {}
+        condition_(call.has(1) ? call.inputs[1] : scalar_tensor(DType::boolean, 1)) {
+    if (!call.has(1)) check_turns(most_);
+  }
 
   static void infer(Graph& graph, Node& node) {
     check_port(graph, node, 0, DType::int64);
@@ -117,6 +125,7 @@ class Loop final : public Carrying {
  private:
   std::optional<Tensors> feeds(int64_t turn) override {
     if (turn >= most_ || (call().has(1) && only_number(condition_, "the condition") == 0)) return std::nullopt;
+    check_turns(turn + 1);
     Tensors all{scalar_tensor(DType::int64, turn), condition_};
     all.insert(all.end(), carried.begin(), carried.end());
     return all;
@@ -148,6 +157,7 @@ class Scan final : public Carrying {
         fail("the scan inputs have the lengths {} and {}", length_, shape[axes_.back()]);
       length_ = shape[axes_.back()];
     }
+    check_turns(length_);
   }
 
   static void infer(Graph& graph, Node& node) {

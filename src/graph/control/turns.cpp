@@ -1,5 +1,7 @@
 #include "graph/control/turns.h"
 
+#include "core/cancellation.h"
+#include "core/clock.h"
 #include "core/sequences.h"
 #include "core/strided.h"
 #include "core/text.h"
@@ -12,6 +14,9 @@ namespace {
 
 // A larger tensor goes to a GPU once for all turns. A smaller one may be a shape, which the host needs.
 constexpr int64_t kLargestShape = 64;
+
+// Then the front gets its turn, as if for a download. In JavaScript nothing else could cancel the run.
+constexpr double kSecondsAtOnce = 0.02;
 
 }  // namespace
 
@@ -27,8 +32,11 @@ Turns::Turns(ControlCall call, size_t body) : call_(std::move(call)), body_(call
 }
 
 std::optional<std::vector<Tensor>> Turns::advance(const StepHook& hook) {
-  for (;; ++turn_) {
+  const double pause = now() + kSecondsAtOnce;
+  for (const int64_t first = turn_;; ++turn_) {
     if (!run_) {
+      breathe();
+      if (turn_ > first && now() > pause) return std::nullopt;
       std::optional<std::vector<Tensor>> given = feeds(turn_);
       if (!given) return outputs();
       given->insert(given->end(), captured_.begin(), captured_.end());

@@ -125,10 +125,10 @@ void Connection::open_device(bool default_limits) {
   };
   descriptor.deviceLostCallbackInfo = {
       nullptr, WGPUCallbackMode_AllowProcessEvents,
-      [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message, void* lost, void*) {
-        *static_cast<std::string*>(lost) = "the driver says: " + string_of(message);
+      [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message, void* self, void*) {
+        static_cast<Connection*>(self)->mark_lost("the driver says: " + string_of(message));
       },
-      &lost_, nullptr};
+      this, nullptr};
   Answer<WGPUDevice> answer;
   api().AdapterRequestDevice(
       adapter_.get(), &descriptor,
@@ -168,8 +168,14 @@ Owned<WGPUBuffer> Connection::create_buffer(uint64_t bytes, WGPUBufferUsage usag
   return buffer;
 }
 
+void Connection::mark_lost(const std::string& reason) {
+  if (lost_) return;
+  why_lost_ = reason;
+  lost_ = true;
+}
+
 void Connection::check(std::string_view doing) {
-  if (!lost_.empty()) fail("the WebGPU device is lost; {}", lost_);
+  if (lost_) fail("the WebGPU device is lost; {}", why_lost_);
   if (!error_.empty()) fail("{}: {}", doing, std::exchange(error_, {}));
 }
 

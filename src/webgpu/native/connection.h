@@ -1,6 +1,7 @@
 // An open WebGPU device: its handles, what it can do, and the errors that it reports.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "kernelry/value.h"
@@ -40,7 +41,8 @@ class Connection {
   // Throws the error that the device has reported since the last check, as "`doing`: message".
   void check(std::string_view doing);
   // From now on every check throws, because results that callers hold will never be computed.
-  void mark_lost(const std::string& reason) { lost_ = reason; }
+  void mark_lost(const std::string& reason);
+  bool lost() const { return lost_; }
 
   // Delivers callbacks until `done` holds.
   void wait(const std::function<bool()>& done);
@@ -52,7 +54,8 @@ class Connection {
   void describe(const List& features);
 
   std::string error_;
-  std::string lost_;
+  std::string why_lost_;
+  std::atomic<bool> lost_ = false;
   Owned<WGPUInstance> instance_;
   Owned<WGPUAdapter> adapter_;
   Owned<WGPUDevice> device_;

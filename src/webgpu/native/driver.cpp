@@ -50,6 +50,7 @@ class NativeDriver final : public Driver {
 
   const Value& info() const override { return connection_.info(); }
   bool can_wait() const override { return true; }
+  bool lost() const override { return connection_.lost(); }
 
   Buffer create_buffer(uint64_t bytes, Usage usage) override {
     const WGPUBufferUsage flags =
