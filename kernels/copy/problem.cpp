@@ -21,8 +21,8 @@ void Problem::add_move(const Shape& shape, const map::Walk& from, const Strides&
   const std::string role = port_["role"].as_string() + (port_["variadic"].truthy() ? std::to_string(port) : "");
   map::Problem move{shape,
                     {from},
-                    {port, role, from.dtype, strides, offset},
-                    {1, {}, {{is_float(from.dtype) ? "identity" : "identity_int", {0}}}}};
+                    map::Walk{port, role, from.dtype, strides, offset},
+                    map::Formula{1, {}, {{is_float(from.dtype) ? "identity" : "identity_int", {0}}}}};
   move.simplify();
   moves_.push_back(move.to_value());
 }

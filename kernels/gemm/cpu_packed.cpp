@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "core/arithmetic.h"
+#include "core/cancellation.h"
 #include "core/types.h"
 #include "cpu/vector_kernel.h"
 #include "gemm/cpu_blocking.h"
@@ -72,6 +73,7 @@ class Task {
 
   void run() {
     for (int64_t k = 0; k < p_.k; k += blocking_.depth) {
+      if (k > 0) check_cancellation();
       for (int64_t j = 0; j < columns_.count; j += blocking_.block_columns) multiply_block(run_from(k), block_from(j));
     }
   }

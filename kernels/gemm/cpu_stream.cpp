@@ -6,6 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include "core/arithmetic.h"
+#include "core/cancellation.h"
 #include "core/host_buffer.h"
 #include "core/types.h"
 #include "cpu/vector_kernel.h"
@@ -156,6 +157,7 @@ class StreamGemm final : public CpuKernel {
     group.a = a;
     for (int64_t i = 0; i < rows.count; ++i) std::fill_n(group.sums + i * group.sums_pitch, columns.count, T{0});
     for (int64_t k = part.first; k < part.first + part.count; k += kRun) {
+      if (k > part.first) check_cancellation();
       const int64_t depth = std::min(kRun, part.first + part.count - k);
       for (int64_t i = 0; i < rows.count; ++i) {
         widen(operands.a + (rows.first + i) * p_.a[kM] + k * p_.a[kK], p_.a[kK], depth, a + i * kPitch);

@@ -52,7 +52,7 @@ Value scatter_nd_problem(const jinja::Arguments& a) {
   const Shape inner = axes_of(data, sizes.rank(), data.rank());
   const std::string fault =
       formatted("indices holds {{}}, which is out of range: the indexed axes of data are {}", to_string(sizes));
-  const Indexed problem{{{tuples.count()}, {0}, sizes, dense_strides(sizes), true, fault},
+  const Indexed problem{gather::Places{{tuples.count()}, {0}, sizes, dense_strides(sizes), true, fault},
                         1,
                         tuples.count(),
                         1,
@@ -77,7 +77,8 @@ Value unpool_problem(const jinja::Arguments& a) {
   if (!a[2].is(Value::Kind::null)) y = a[2].as_shape();
   if (y.rank() != x.rank()) refuse("output_shape is {}, but X is {}", to_string(y), to_string(x));
   const std::string fault = formatted("I holds {{}}, which is out of range: the output is {}", to_string(y));
-  const Indexed problem{{{x.count()}, {0}, {y.count()}, {1}, false, fault}, 1, x.count(), 1, 1, "none", true};
+  const Indexed problem{
+      gather::Places{{x.count()}, {0}, {y.count()}, {1}, false, fault}, 1, x.count(), 1, 1, "none", true};
   return problem.to_value(DType::int64, y);
 }
 

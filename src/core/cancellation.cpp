@@ -24,10 +24,14 @@ constexpr double kSecondsBetweenSignalChecks = 0.1;
 void (*signal_check)() = nullptr;
 
 // Weak, because one may end on another thread, or out of turn.
-std::vector<std::weak_ptr<Cancellation::State>>& cancellations() {
-  thread_local std::vector<std::weak_ptr<Cancellation::State>> all;
+using Cancellations = std::vector<std::weak_ptr<Cancellation::State>>;
+
+Cancellations& cancellations() {
+  thread_local Cancellations all;
   return all;
 }
+
+thread_local const Cancellations* borrowed = nullptr;
 
 void forget_ended() {
   std::erase_if(cancellations(), [](const auto& one) { return one.expired(); });
@@ -49,7 +53,7 @@ Cancellation::~Cancellation() {
 void Cancellation::cancel() const { state_->cancelled = true; }
 
 void check_cancellation() {
-  for (const auto& held : cancellations()) {
+  for (const auto& held : borrowed != nullptr ? *borrowed : cancellations()) {
     const auto state = held.lock();
     if (!state) continue;
     if (state->cancelled) refuse("it was cancelled");
@@ -65,6 +69,10 @@ void breathe() {
   next = now() + kSecondsBetweenSignalChecks;
   signal_check();
 }
+
+Deputy::Deputy(const void* cancellations) { borrowed = static_cast<const Cancellations*>(cancellations); }
+Deputy::~Deputy() { borrowed = nullptr; }
+const void* Deputy::of_this_thread() { return &cancellations(); }
 
 void set_signal_check(void (*check)()) { signal_check = check; }
 

@@ -12,9 +12,7 @@ HostBuffer::HostBuffer(uint64_t bytes) : size_(bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
   const bool large = sizeof(void*) == 8 && bytes >= 2 * kHugePage;
   const size_t alignment = large ? kHugePage : kCacheLine;
-  // malloc may promise more, and the process would be killed when it came to use that.
-  static const uint64_t kLimit = memory_limit();
-  if (bytes > kLimit) fail("out of memory: cannot allocate {} bytes, since there are only {}", bytes, kLimit);
+  check_fits_memory(bytes);
   // Aligned by hand: malloc has a fast path for small blocks and reuses large ones; aligned_alloc does neither.
   size_t space = bytes + alignment;
   if (bytes < SIZE_MAX - alignment) block_.reset(std::malloc(space));

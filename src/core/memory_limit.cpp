@@ -7,7 +7,10 @@
 #include <fstream>
 #endif
 
+#include "core/text.h"
+
 namespace kernelry {
+namespace {
 
 uint64_t memory_limit() {
   uint64_t least = UINT64_MAX;
@@ -20,6 +23,13 @@ uint64_t memory_limit() {
   }
 #endif
   return least;
+}
+
+}  // namespace
+
+void check_fits_memory(uint64_t bytes) {
+  static const uint64_t kLimit = memory_limit();
+  if (bytes > kLimit) fail("out of memory: cannot allocate {} bytes, since there are only {}", bytes, kLimit);
 }
 
 }  // namespace kernelry

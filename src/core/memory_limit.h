@@ -1,11 +1,11 @@
-// The memory that the process could have at most.
+// malloc may promise more than there is, and the process would be killed when it came to use that.
 #pragma once
 
 #include <cstdint>
 
 namespace kernelry {
 
-// The machine's with its swap space, or less in a container.
-uint64_t memory_limit();
+// Throws past the memory of the machine, or of its container.
+void check_fits_memory(uint64_t bytes);
 
 }  // namespace kernelry

@@ -1,6 +1,7 @@
 #include "cpu/executor.h"
 
 #include "core/copy.h"
+#include "core/memory_limit.h"
 #include "core/small_array.h"
 #include "core/storage.h"
 #include "core/strided.h"
@@ -37,6 +38,18 @@ class Context final : public CpuContext {
   std::span<const Argument* const> inputs_;
 };
 
+// Before a kernel makes tables of those sizes.
+void check_sizes(const Request& request) {
+  // A broadcast takes no memory, but a task that walks along it cannot be cancelled.
+  constexpr int64_t kMaxElements = int64_t{1} << 36;
+  for (const Layout& output : request.outputs) check_fits_memory(bytes_of(output.dtype, output.shape.count()));
+  for (size_t i = 0; i < request.inputs.size(); ++i) {
+    const std::optional<Operand>& input = request.inputs[i];
+    if (input && use_of(*request.package, i) == Port::Use::data && input->layout.shape.count() > kMaxElements)
+      fail("an input is {}, but may have at most {} elements", to_string(input->layout.shape), kMaxElements);
+  }
+}
+
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Request& request, const Choice& choice, ThreadPool& pool, int64_t isa)
@@ -54,6 +67,7 @@ class CpuExecutable final : public Executable {
           "a variant with steps can call its operator",
           name);
     }
+    check_sizes(request);
     kernel_ = make_kernel(name, info);
     for (size_t i = 0; i < info.inputs.size(); ++i) {
       const std::optional<Operand>& input = request.inputs[i];

@@ -72,6 +72,7 @@ class ThreadPool::Team {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     task_ = task;
     state_ = state;
+    cancellations_ = Deputy::of_this_thread();
     unfinished_.store(count, std::memory_order_relaxed);
     for (size_t i = 0; i < shares_.size(); ++i) {
       const auto bound = [&](size_t share) { return (count * share + shares_.size() - 1) / shares_.size(); };
@@ -120,7 +121,8 @@ class ThreadPool::Team {
   void execute(size_t index) {
     if (failed_.load(std::memory_order_relaxed)) return;
     try {
-      check_cancellation();  // which only the caller's thread knows of
+      const Deputy deputy(cancellations_);
+      check_cancellation();
       task_(state_, index);
     } catch (...) {
       const std::scoped_lock lock(mutex_);
@@ -148,6 +150,7 @@ class ThreadPool::Team {
   std::vector<Share> shares_;
   void (*task_)(const void*, size_t) = nullptr;
   const void* state_ = nullptr;
+  const void* cancellations_ = nullptr;
   std::exception_ptr failure_;
   std::atomic<bool> failed_{false};
   std::atomic<bool> busy_{false};

@@ -1,3 +1,4 @@
+#include <map>
 #include <numeric>
 
 #include "graph/segment.h"
@@ -24,22 +25,21 @@ class Slots {
  public:
   // The smallest free one that is large enough; else the largest free one, grown; else a new one.
   size_t take(uint64_t bytes) {
-    const auto misfit = [&](size_t slot) {
-      return std::pair(sizes[slot] < bytes, std::max(sizes[slot], bytes) - std::min(sizes[slot], bytes));
-    };
-    const auto best = std::ranges::min_element(free, {}, misfit);
-    if (best == free.end()) {
+    if (free_.empty()) {
       sizes.push_back(bytes);
       return sizes.size() - 1;
     }
-    const size_t slot = *best;
-    free.erase(best);
+    const size_t slot = free_.extract(free_.lower_bound(std::min(bytes, free_.rbegin()->first))).mapped();
     sizes[slot] = std::max(sizes[slot], bytes);
     return slot;
   }
 
+  void give_back(size_t slot) { free_.emplace(sizes[slot], slot); }
+
   std::vector<uint64_t> sizes;
-  std::vector<size_t> free;
+
+ private:
+  std::multimap<uint64_t, size_t> free_;  // by size
 };
 
 // Segments share one workspace, whose slots grow to the largest that any needs. Sorted, like meets like.
@@ -86,7 +86,7 @@ void plan_memory(Segment& segment, const Backend& backend) {
     }
     for (const auto* slices : {&step.inputs, &step.outputs}) {
       for (const Slice& slice : *slices) {
-        if (is_scratch(slice) && --uses[slice.buffer] == 0) slots.free.push_back(segment.buffers[slice.buffer].index);
+        if (is_scratch(slice) && --uses[slice.buffer] == 0) slots.give_back(segment.buffers[slice.buffer].index);
       }
     }
   }

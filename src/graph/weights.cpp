@@ -3,8 +3,8 @@
 #include "core/storage.h"
 #include "core/strided.h"
 #include "graph/initializers.h"
+#include "plan/backend.h"
 #include "plan/packed.h"
-#include "webgpu/backend.h"
 
 namespace kernelry::graph {
 
@@ -49,7 +49,7 @@ const Tensor& Weights::on_gpu(ValueId value, const Device& gpu, bool packed) {
       ordered.is_dense() && found != blocks.end() && found->second.first.lock() == constant.storage()) {
     block = found->second.second;
   } else {
-    block = packed ? webgpu::upload_packed(gpu.backend(), view) : gpu.backend().upload(view);
+    block = packed ? gpu.backend().upload_packed(view) : gpu.backend().upload(view);
     if (ordered.is_dense()) blocks[place] = {constant.storage(), block};
   }
   host_storage(constant)->rest();

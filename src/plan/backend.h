@@ -38,6 +38,8 @@ class Backend {
 
   virtual const Value& info() const = 0;
   virtual Tensor upload(const View& host) = 0;
+  // A dense tensor of bytes that only packed ports take.
+  virtual Tensor upload_packed(const View& host) { return upload(host); }
   // Uninitialized.
   virtual Tensor allocate(const Layout& dense) = 0;
   // Dense tensors on the host, after one wait for all. Those that are such already are not copied.

@@ -34,7 +34,7 @@ struct Candidate {
 };
 
 Candidate consider(const Request& request, const Variant& variant, const Dict& tunables) {
-  Candidate candidate{{&variant, jinja::Scope(&request.scope), request.derived, {}},
+  Candidate candidate{Choice{&variant, jinja::Scope(&request.scope), request.derived, {}},
                       unmet_requirement(variant, request.scope.find("device")),
                       {}};
   const Package& package = *request.package;
@@ -113,7 +113,7 @@ Choice choose(const Request& request, std::string_view forced, const Dict& tunab
     if (reason.empty()) reason = forced.empty() ? "has a lower priority" : kForced;
     choice.passed_over.emplace_back(other.choice.variant->id, reason);
   }
-  choice.scope.set("tunables", tunables_of(*request.package, *choice.variant, tunables));
+  if (request.package->launch) choice.scope.set("tunables", tunables_of(*request.package, *choice.variant, tunables));
   const Dict own =
       in_context(choice.variant->id, [&] { return derive_into(choice.scope, choice.variant->spec["derive"]); });
   choice.derived = merged(choice.derived, own).as_dict();

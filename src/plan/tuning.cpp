@@ -59,6 +59,15 @@ void check_entry(const Value& entry) {
   in_context("tunables", [&] { entry["tunables"].as_dict(); });
 }
 
+List entries_of(std::string_view table) {
+  const Value document = parse_json(table);
+  if (document["format"] != kTableFormat)
+    fail("its format is {}, but only {} can be read", to_json(document["format"]), kTableFormat);
+  List entries = in_context("entries", [&] { return document["entries"].as_list(); });
+  in_context("entries", [&] { std::ranges::for_each(entries, check_entry); });
+  return entries;
+}
+
 bool has_prefix(const std::map<std::string, Value>& entries, const std::string& prefix) {
   const auto next = entries.lower_bound(prefix);
   return next != entries.end() && next->first.starts_with(prefix);
@@ -76,22 +85,15 @@ Dict tuning_key(const Request& request) {
 }
 
 void Tuning::load(std::string_view table) {
-  const Value document = parse_json(table);
-  if (document["format"] != kTableFormat)
-    fail("its format is {}, but only {} can be read", to_json(document["format"]), kTableFormat);
-  const List entries = in_context("entries", [&] { return document["entries"].as_list(); });
-  in_context("entries", [&] { std::ranges::for_each(entries, check_entry); });
-  for (const Value& entry : entries) add(entry);
+  for (const Value& entry : entries_of(table)) add(entry);
 }
 
 bool Tuning::take(const std::string& place, const std::function<std::string()>& read, const Value& device) {
   try {
-    const std::string table = read();
-    load(table);
-    if (!device.is_defined()) return true;
-    Tuning own;
-    own.load(table);
-    if (!has_prefix(own.entries_, adapter_of(device) + '\n')) fail("it has nothing for {}", adapter_of(device));
+    const List entries = entries_of(read());
+    const auto is_own = [&](const Value& entry) { return entry["adapter"] == adapter_of(device); };
+    if (device.is_defined() && std::ranges::none_of(entries, is_own)) fail("it has nothing for {}", adapter_of(device));
+    for (const Value& entry : entries) add(entry);
     return true;
   } catch (const Error& error) {
     warn(formatted("the tuning table {} is ignored: {}", place, error.what()));

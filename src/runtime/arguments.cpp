@@ -114,7 +114,7 @@ void write_call_key(std::string& key, const Package& package, std::span<const Ar
 
 MatchedCall match_arguments(const Package& package, std::span<const Argument> arguments, const CallOptions& options,
                             const Backend& backend) {
-  MatchedCall matched{{{}, {}, options.attrs, options.opset},
+  MatchedCall matched{Call{{}, {}, options.attrs, options.opset},
                       std::vector<std::optional<size_t>>(package.inputs.size())};
   const auto want = [&](std::string_view key) {
     const size_t index = output_index(package, key);

@@ -16,7 +16,7 @@ Search::Search(const Request& request) {
   const std::string usual = choose_variant(request, "", {}).variant->id;
   for (const std::string& id : eligible_variants(request, {})) {
     const Variant& variant = *std::ranges::find(request.package->variants, id, &Variant::id);
-    lines_.insert(id == usual ? lines_.begin() : lines_.end(), {{id}, tunable_values(request, variant)});
+    lines_.insert(id == usual ? lines_.begin() : lines_.end(), {Setting{id}, tunable_values(request, variant)});
   }
 }
 

@@ -20,6 +20,7 @@ class GpuBackend final : public Backend {
 
   const Value& info() const override { return gpu_->info(); }
   Tensor upload(const View& host) override { return webgpu::upload(gpu_, host, false); }
+  Tensor upload_packed(const View& host) override { return webgpu::upload(gpu_, host, true, true); }
   Layout layout_for(const Layout& host) const override { return compact_layout(host); }
 
   Tensor allocate(const Layout& dense) override { return webgpu::allocate(gpu_, dense); }
@@ -91,10 +92,6 @@ class GpuBackend final : public Backend {
 
 std::shared_ptr<Backend> make_backend(std::unique_ptr<Driver> driver) {
   return std::make_shared<GpuBackend>(std::move(driver));
-}
-
-Tensor upload_packed(Backend& backend, const View& host) {
-  return upload(static_cast<GpuBackend&>(backend).gpu(), host, true, true);
 }
 
 Tensor adopt(Backend& backend, Buffer buffer, const Layout& dense) {

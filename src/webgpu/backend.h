@@ -11,7 +11,4 @@ std::shared_ptr<Backend> make_backend(std::unique_ptr<Driver> driver);
 // A tensor over a buffer of that back end's driver, which stays its owner's.
 Tensor adopt(Backend& backend, Buffer buffer, const Layout& dense);
 
-// A dense tensor of bytes that only packed ports take.
-Tensor upload_packed(Backend& backend, const View& host);
-
 }  // namespace kernelry::webgpu

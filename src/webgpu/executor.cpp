@@ -54,7 +54,7 @@ class GpuExecutable final : public Executable {
       if (packed_.back() && !plan_.dispatches.empty()) packing_ = &packing_pipeline(*gpu_);
     }
     for (Dispatch& dispatch : plan_.dispatches) {
-      Step step{gpu_->steps_made++, pipeline_for(*gpu_, dispatch, plan_), {}};
+      Step step{gpu_->steps_made++, pipeline_for(*gpu_, dispatch, plan_), Buffer()};
       dispatch.wgsl = std::string();  // the pipeline cache has the text
       if (const size_t bytes = dispatch.uniforms.size() * sizeof(uint32_t); bytes > 0) {
         step.uniforms = gpu_->driver->create_buffer(bytes, Driver::Usage::uniform);

@@ -10,7 +10,7 @@ import pytest
 import kernelry
 from support import python_output
 
-HEADER = '<ir_version: 9, opset_import: ["" : 19, "local" : 1]>\n'
+HEADER = '<ir_version: 9, opset_import: ["" : 20, "local" : 1]>\n'
 
 
 def model_of(text):
@@ -29,7 +29,7 @@ def looping(count, condition, inner="w = Neg(v)"):
 def doubling_functions(depth):
     functions = [f"f{i} (a) => (b) {{ c = local.f{i + 1}(a)  b = local.f{i + 1}(c) }}" for i in range(depth)]
     functions.append(f"f{depth} (a) => (b) {{ b = Neg(a) }}")
-    domain = '<domain: "local", opset_import: ["" : 19, "local" : 1]>\n'
+    domain = '<domain: "local", opset_import: ["" : 20, "local" : 1]>\n'
     return "g (float[1] x) => (y) { y = local.f0(x) }" + "".join(domain + function for function in functions)
 
 
@@ -76,13 +76,28 @@ def test_a_tensor_that_only_the_cap_forbids(tmp_path):
     assert "out of memory" in outcome_under_a_cap(tmp_path, text, "cpu")
 
 
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("wide = Expand(x, huge)  y = ReduceSum(wide)", "at most 68719476736 elements"),
+        (
+            "six = Constant <value_ints = [1, 2, 3]> ()  theta = Expand(x, six)"
+            "  size = Constant <value_ints = [1, 1, 1000000, 2000000000]> ()  y = AffineGrid(theta, size)",
+            "since there are only",
+        ),
+    ],
+)
+def test_the_cpu_refuses_before_a_kernel_begins(tmp_path, body, message):
+    assert message in outcome_under_a_cap(tmp_path, with_sizes(body), "cpu")
+
+
 def test_a_condition_that_always_holds_meets_the_limit(tmp_path):
     assert "more than 1048576 turns" in outcome_under_a_cap(tmp_path, looping('""', "go"), "cpu")
 
 
 NESTED = looping("many", '""', 'w = Loop (many, "", v) <body = d (j, e, u) => (f, t) { f = Identity(e)  t = Neg(u) }>')
-# A product of 2⁵⁰ terms with one result, of views that take no memory.
-SLOW_PRODUCT = """g (float[1] x) => (y) <int64[2] wide = {1000, 1125899906842}, float[1] one = {1}> {
+# A product of 2⁴⁶ terms, of views that take no memory.
+SLOW_PRODUCT = """g (float[1] x) => (y) <int64[2] wide = {1024, 67108864}, float[1] one = {1}> {
   a = Expand(SOURCE, wide)  b = Transpose(a)  y = MatMul(a, b) }"""
 
 

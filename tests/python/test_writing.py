@@ -260,7 +260,6 @@ def test_a_built_in_operator_packs_with_a_card_whose_call_runs(name, tmp_path, m
     assert all(isinstance(y, np.ndarray) for y in printed[0].values())
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     "changes",
     [
@@ -289,8 +288,27 @@ def test_a_layout_must_stay_inside_its_tensor(source, changes, message):
         g.session(g.Neg(g.Softsign(g.input(2, 3), domain="com.example")), packages=[source]).run(None, g.feeds)
 
 
+@pytest.mark.full
 def test_a_packed_gemm_can_be_changed_and_passes_its_tests(tmp_path):
     succeeds("pack", "ai.onnx.Gemm", tmp_path / "packed")
     shutil.copytree(tmp_path / "packed", tmp_path / "mine", ignore=shutil.ignore_patterns("metadata.json"))
     edit(tmp_path / "mine/build/webgpu/manifest.json", '"sumThreads": 64', '"sumThreads": 32')
     succeeds("test", tmp_path / "mine", "--device", "webgpu")
+
+
+# Where GCC 12 freed a half-made value twice.
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("ai.onnx.ScatterND", "attrs.reduction)", "null)", "string"),
+        ("ai.onnx.Gemm", ": 32768", ": 1e300", "1e\\+300"),
+    ],
+)
+def test_a_mistake_in_a_packed_operator_is_an_error(tmp_path, name, old, new, message):
+    succeeds("pack", name, tmp_path)
+    folder = tmp_path / "build/webgpu"
+    (folder / "metadata.json").unlink()
+    (folder / "manifest.json").write_text((folder / "manifest.json").read_text().replace(old, new))
+    inputs = {"a": X, "b": X.T} if name.endswith("Gemm") else {"data": X, "indices": np.int64([[0]]), "updates": X[:1]}
+    with pytest.raises(kernelry.Error, match=message):
+        kernelry.get_kernel(str(folder), device="webgpu")(**inputs)

@@ -1,6 +1,7 @@
 // EyeLike on the CPU, which needs no comparison for each element.
 #include <cstring>
 
+#include "copy/runs.h"
 #include "core/arithmetic.h"
 #include "core/copy.h"
 #include "cpu/kernel_registry.h"
@@ -21,12 +22,10 @@ class EyeKernel final : public CpuKernel {
     const int64_t rows = outputs[0].shape[0];
     const int64_t columns = outputs[0].shape[1];
     const auto size = static_cast<int64_t>(size_of(outputs[0].dtype));
-    const int64_t task_rows = ceil_div(kTaskBytes, columns * size);
-    context.parallel_for(ceil_div(rows, task_rows), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_rows;
-      const int64_t end = std::min(first + task_rows, rows);
+    copy::for_each_piece(context, rows, ceil_div(kTaskBytes, columns * size), [&](int64_t first, int64_t count) {
+      const int64_t end = first + count;
       char* y = static_cast<char*>(outputs[0].data);
-      std::memset(y + first * columns * size, 0, (end - first) * columns * size);
+      std::memset(y + first * columns * size, 0, count * columns * size);
       for (int64_t row = std::max(first, -diagonal_); row < std::min(end, columns - diagonal_); ++row)
         std::memcpy(y + (row * columns + row + diagonal_) * size, &one_, size);
     });

@@ -1,5 +1,5 @@
 // Range of integers on the CPU, which needs one addition for each vector and no pass through a buffer.
-#include "core/arithmetic.h"
+#include "copy/runs.h"
 #include "core/types.h"
 #include "cpu/kernel_registry.h"
 
@@ -13,13 +13,9 @@ class CountingKernel final : public CpuKernel {
 
   void execute(std::span<const View> /*inputs*/, std::span<const MutableView> outputs,
                CpuContext& context) const override {
-    constexpr int64_t kTaskElements = 1 << 15;
-    const int64_t count = outputs[0].shape.count();
-    context.parallel_for(ceil_div(count, kTaskElements), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * kTaskElements;
-      visit_bits(outputs[0].dtype, [&]<class T>(T) {
-        fill(static_cast<T*>(outputs[0].data) + first, std::min(kTaskElements, count - first), start_ + first * delta_);
-      });
+    copy::for_each_piece(context, outputs[0].shape.count(), copy::kTaskElements, [&](int64_t first, int64_t count) {
+      visit_bits(outputs[0].dtype,
+                 [&]<class T>(T) { fill(static_cast<T*>(outputs[0].data) + first, count, start_ + first * delta_); });
     });
   }
 
