@@ -1,6 +1,7 @@
 #include "webgpu/native/shaders.h"
 
 #include "core/text.h"
+#include "webgpu/native/workgroup_memory.h"
 
 namespace kernelry::webgpu {
 namespace {
@@ -22,10 +23,10 @@ Owned<WGPUBindGroupLayout> create_layout(WGPUDevice device, const Dispatch& disp
   return Owned<WGPUBindGroupLayout>(api().DeviceCreateBindGroupLayout(device, &descriptor));
 }
 
-Owned<WGPUShaderModule> create_module(WGPUDevice device, const Dispatch& dispatch, bool trusted) {
+Owned<WGPUShaderModule> create_module(WGPUDevice device, const std::string& id, const std::string& wgsl, bool trusted) {
   WGPUShaderSourceWGSL source = WGPU_SHADER_SOURCE_WGSL_INIT;
-  source.code = string_view_of(dispatch.wgsl);
-  const WGPUShaderModuleDescriptor descriptor{&source.chain, string_view_of(dispatch.id)};
+  source.code = string_view_of(wgsl);
+  const WGPUShaderModuleDescriptor descriptor{&source.chain, string_view_of(id)};
   const auto unchecked = trusted ? api().DeviceCreateShaderModuleTrusted : nullptr;
   return Owned<WGPUShaderModule>(unchecked != nullptr ? unchecked(device, &descriptor, WGPUShaderRuntimeChecks_None)
                                                       : api().DeviceCreateShaderModule(device, &descriptor));
@@ -36,7 +37,14 @@ Owned<WGPUShaderModule> create_module(WGPUDevice device, const Dispatch& dispatc
 Pipeline compile_pipeline(WGPUDevice device, const Dispatch& dispatch, bool trusted) {
   const ThreadErrors errors;
   const std::string doing = formatted("the shader {} does not compile", dispatch.id);
-  const Owned<WGPUShaderModule> module = create_module(device, dispatch, trusted);
+  Owned<WGPUShaderModule> module = create_module(device, dispatch.id, dispatch.wgsl, trusted);
+  errors.check(doing);
+  if (!trusted && api().GetVersion != nullptr) {
+    WGPULimits limits = WGPU_LIMITS_INIT;
+    api().DeviceGetLimits(device, &limits);
+    const auto mend = [&] { return with_workgroup_memory_rules(dispatch.wgsl, limits.maxComputeWorkgroupStorageSize); };
+    if (const auto mended = in_context(doing, mend)) module = create_module(device, dispatch.id, *mended, false);
+  }
   Pipeline pipeline{create_layout(device, dispatch), nullptr};
   errors.check(doing);
 
