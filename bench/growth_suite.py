@@ -47,7 +47,11 @@ def _fan(count: int, op: str, shape: tuple[int, ...]) -> Nodes:
 
 def _one_sum(count: int) -> Nodes:
     for i in range(count):
-        yield helper.make_node("LeakyRelu", ["x"], [f"a{i}"], alpha=float(i % 2)) if i < 2 else helper.make_node("Sin", [f"a{i - 2}"], [f"a{i}"])
+        yield (
+            helper.make_node("LeakyRelu", ["x"], [f"a{i}"], alpha=float(i % 2))
+            if i < 2
+            else helper.make_node("Sin", [f"a{i - 2}"], [f"a{i}"])
+        )
     yield helper.make_node("Sum", [f"a{i}" for i in range(count)], ["y"])
 
 
@@ -120,4 +124,6 @@ def cycles(kind: str) -> str:
             used[front] = [float(word) for word in printed.split()]
     lines = [f"### Memory on {kind} over cycles of loading, running and dropping a session, MiB", ""]
     lines += [f"| Front | After {CYCLES[0]:,} | After {CYCLES[1]:,} |", "| --- | ---: | ---: |"]
-    return "\n".join(lines + [f"| {front} | {early:.1f} | {late:.1f} |" for front, (early, late) in used.items()]) + "\n"
+    return (
+        "\n".join(lines + [f"| {front} | {early:.1f} | {late:.1f} |" for front, (early, late) in used.items()]) + "\n"
+    )

@@ -23,6 +23,8 @@ foreach(file IN LISTS sources)
     list(APPEND vector_sources ${file})
   endif()
 endforeach()
+set_source_files_properties(${source_root}/src/core/fmt_engine.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp)
 
 # Parsing these is half the time that most files take to compile.

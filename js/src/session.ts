@@ -180,7 +180,7 @@ export class InferenceSession {
       const run = runtime.ask<number>("start", model, listed, names, stays, memory);
       runtime.dropLater(run);
       let results: Passed[] | undefined;
-      for (let rested = performance.now(); ; ) {
+      for (let rested = performance.now(); ;) {
         if (signal?.aborted) throw new KernelryError("the run was cancelled", { cause: signal.reason });
         if ((results = await runtime.askPatiently<Passed[] | undefined>("advance", run, collector))) break;
         await runtime.downloads();

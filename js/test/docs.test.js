@@ -21,7 +21,8 @@ const AsyncFunction = (async () => {}).constructor;
 const folder = mkdtempSync(join(tmpdir(), "kernelry-samples-"));
 
 beforeAll(async () => {
-  const script = "import sys; sys.path.append(sys.argv[1]); import samples; samples.write_files(samples.Path(sys.argv[2]))";
+  const script =
+    "import sys; sys.path.append(sys.argv[1]); import samples; samples.write_files(samples.Path(sys.argv[2]))";
   await python(script, join(ROOT, "tests/python"), folder);
 });
 

@@ -130,15 +130,13 @@ class OverlapKernel final : public CpuKernel {
 
   const T* interleaved(const Work& work) const {
     if (phases_ == 1) return work.sums;
-    if (phases_ == 2) {
-      for_vectors<T>(turns_, [&](auto d, int64_t i) HWY_ATTR {
-        hn::StoreInterleaved2(hn::LoadU(d, work.sums + i), hn::LoadU(d, work.sums + turns_ + i), d,
-                              work.buffer + 2 * i);
-      });
-      return work.buffer;
-    }
+    // Only whole vectors: GCC 12 never finishes compiling this for one lane of NEON.
+    const hn::ScalableTag<T> d;
+    const int64_t whole = phases_ == 2 ? turns_ / kLanes<T> * kLanes<T> : 0;
+    for (int64_t i = 0; i < whole; i += kLanes<T>)
+      hn::StoreInterleaved2(hn::LoadU(d, work.sums + i), hn::LoadU(d, work.sums + turns_ + i), d, work.buffer + 2 * i);
     for (int64_t phase = 0; phase < phases_; ++phase) {
-      for (int64_t i = 0; i < turns_; ++i) work.buffer[i * phases_ + phase] = work.sums[phase * turns_ + i];
+      for (int64_t i = whole; i < turns_; ++i) work.buffer[i * phases_ + phase] = work.sums[phase * turns_ + i];
     }
     return work.buffer;
   }

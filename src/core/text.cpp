@@ -1,7 +1,4 @@
-#define FMT_HEADER_ONLY
 #include "core/text.h"
-
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
@@ -25,8 +22,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
-
-std::string format_packed(fmt::string_view pattern, fmt::format_args args) { return fmt::vformat(pattern, args); }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   std::string text;

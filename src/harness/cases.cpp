@@ -47,6 +47,7 @@ Strides strides_for(const Shape& shape, const std::string& layout) {
 void store(const MutableView& view, int64_t offset, double value) {
   void* element = advance(view.data, offset, view.dtype);
   if (is_float(view.dtype)) return copy_elements(View(&value, {}), view.dtype, element);
+  if (view.dtype == DType::uint64 && value >= 0x1p63 && value < 0x1p64) value -= 0x1p64;  // which has the same bits
   const int64_t whole = view.dtype == DType::boolean ? int64_t{value > 0} : Value(std::floor(value)).as_int();
   copy_elements(View(&whole, {}), view.dtype, element);
 }

@@ -36,7 +36,10 @@ def test_links_lead_somewhere():
             assert path.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (page.name, anchor)
+                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (
+                    page.name,
+                    anchor,
+                )
 
 
 @pytest.mark.parametrize("code", written_in("python"))
@@ -95,7 +98,13 @@ def test_manifests(code, tmp_path):
     if "steps" in sample:  # a variant
         ports = {"inputs": [{"role": role, "dtype": "T"} for role in "AB"], "typeConstraints": {"T": "floats"}}
         outputs = [{"role": "Y", "dtype": "T", "shape": "shapes.A"}]
-        sample = {"name": "Own", **ports, "outputs": outputs, "attributes": {"transB": 1, "alpha": 2.0}, "variants": [sample]}
+        sample = {
+            "name": "Own",
+            **ports,
+            "outputs": outputs,
+            "attributes": {"transB": 1, "alpha": 2.0},
+            "variants": [sample],
+        }
         expected = 2 * a @ b.T
     (tmp_path / "manifest.json").write_text(json.dumps(sample))
     np.testing.assert_allclose(kernelry.get_kernel(str(tmp_path), device="cpu")(a=a, b=b)["y"], expected, rtol=1e-5)

@@ -35,7 +35,9 @@ def test_what_stands_in_a_files_place_is_named(tmp_path, content, named, name):
 def test_paths_with_spaces_and_accents(tmp_path):
     folder = tmp_path / "mes modèles 模型"
     folder.mkdir()
-    onnx.save(scaling_model(), folder / "é m.onnx", save_as_external_data=True, location="poids à.bin", size_threshold=0)
+    onnx.save(
+        scaling_model(), folder / "é m.onnx", save_as_external_data=True, location="poids à.bin", size_threshold=0
+    )
     np.save(folder / "entrée 1.npy", np.full(40, 2, np.float32))
     result = cli("run", folder / "é m.onnx", f"x0={folder}/entrée 1.npy", "-o", folder / "ü y.npy", "-d", "cpu")
     assert result.returncode == 0, result.stderr

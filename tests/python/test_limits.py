@@ -60,7 +60,9 @@ print(kernelry.get_kernel("ai.onnx.Neg", device={kind!r})(x=numpy.float32([2]))[
 
 def outcome_under_a_cap(tmp_path, text, kind):
     (tmp_path / "model.onnx").write_bytes(model_of(text))
-    *error, afterwards = python_output(CAPPED.format(path=str(tmp_path / "model.onnx"), kind=kind), timeout=120).splitlines()
+    *error, afterwards = python_output(
+        CAPPED.format(path=str(tmp_path / "model.onnx"), kind=kind), timeout=120
+    ).splitlines()
     assert afterwards == "[-2.]"
     return "".join(error)
 

@@ -278,7 +278,10 @@ def test_a_built_in_kernel_takes_no_other_contract(source, changes):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"views": [{"strides": [3, 1], "offset": 1}]}, "no part of the first input"), ({"outputStrides": [99, 1]}, "no order of the axes")],
+    [
+        ({"views": [{"strides": [3, 1], "offset": 1}]}, "no part of the first input"),
+        ({"outputStrides": [99, 1]}, "no order of the axes"),
+    ],
 )
 def test_a_layout_must_stay_inside_its_tensor(source, changes, message):
     manifest = json.loads((source / "manifest.json").read_text())
@@ -312,3 +315,9 @@ def test_a_mistake_in_a_packed_operator_is_an_error(tmp_path, name, old, new, me
     inputs = {"a": X, "b": X.T} if name.endswith("Gemm") else {"data": X, "indices": np.int64([[0]]), "updates": X[:1]}
     with pytest.raises(kernelry.Error, match=message):
         kernelry.get_kernel(str(folder), device="webgpu")(**inputs)
+
+
+def test_a_cases_number_that_no_integer_holds_is_an_error(source):
+    case = {"dtypes": ["float32"], "inputs": {"x": {"shape": [1], "dtype": "int32", "data": [1e30]}}}
+    (source / "test.json").write_text(json.dumps({"cases": {"huge": case}}))
+    assert "expected an integer, but got 1e+30" in complaint("test", source, "--device", "cpu")
