@@ -15,7 +15,7 @@ class PlainText final : public std::streambuf {
   PlainText& operator=(const PlainText&) = delete;
   ~PlainText() override { stream_->rdbuf(real_); }
 
- private:
+ protected:
   int_type overflow(int_type letter) override {
     if (letter == traits_type::eof()) return 0;
     if (letter >= ' ' || letter == '\n' || letter == '\t') return real_->sputc(static_cast<char>(letter));
@@ -25,6 +25,7 @@ class PlainText final : public std::streambuf {
 
   int sync() override { return real_->pubsync(); }
 
+ private:
   std::ostream* stream_;
   std::streambuf* real_;
 };

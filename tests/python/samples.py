@@ -13,7 +13,8 @@ from support import ROOT, cli
 
 HEADER = '<ir_version: 9, opset_import: ["" : 18]>'
 MODELS = {
-    "model.onnx": "g (int64[batch, length] input_ids) => (logits) { x = Cast <to = 1> (input_ids)  logits = Softmax(x) }",
+    "model.onnx": """g (int64[batch, length] input_ids) => (logits) {
+      x = Cast <to = 1> (input_ids)  logits = Softmax(x) }""",
     "encoder.onnx": """g (int64[1, n] input_ids, int64[1, n] attention_mask, int64[1, n] token_type_ids) =>
       (last_hidden_state) { last_hidden_state = Sum(input_ids, attention_mask, token_type_ids) }""",
     "cached.onnx": 'g (float[1, 3, n, 64] "past.key") => (logits, "present.key") {'

@@ -18,11 +18,13 @@ def model_of(text):
 
 
 def with_sizes(body):
-    return f"g () => (y) <int64[3] huge = {{100000, 100000, 100}}, float[1, 1, 1] x = {{1}}, int64 far = {{1000000000000}}> {{ {body} }}"
+    return f"""g () => (y) <int64[3] huge = {{100000, 100000, 100}}, float[1, 1, 1] x = {{1}},
+      int64 far = {{1000000000000}}> {{ {body} }}"""
 
 
 def looping(count, condition, inner="w = Neg(v)"):
-    return f"""g (float[1] x) => (y) <bool go = {{1}}, int64 many = {{1000000}}, int64 endless = {{9223372036854775807}}> {{
+    return f"""g (float[1] x) => (y) <bool go = {{1}}, int64 many = {{1000000}},
+      int64 endless = {{9223372036854775807}}> {{
       y = Loop ({count}, {condition}, x) <body = b (i, c, v) => (again, w) {{ again = Identity(c) {inner} }}> }}"""
 
 
@@ -107,7 +109,7 @@ def test_a_loop_is_cancelled_from_another_thread(device):
     session = kernelry.InferenceSession(model_of(NESTED), device)
     with kernelry.Cancellation() as limit:
         threading.Timer(0.2, limit.cancel).start()
-        with pytest.raises(kernelry.Error, match="it was cancelled$"):
+        with pytest.raises(kernelry.Error, match=r"it was cancelled$"):
             session.run(None, {"x": [1.0]})
 
 
