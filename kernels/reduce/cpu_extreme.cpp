@@ -70,7 +70,10 @@ class ExtremeKernel final : public CpuKernel {
         nan = hn::Or(nan, hn::IsNaN(next));
       }
       if (!hn::AllFalse(d, nan)) return NAN;
-      best = hn::GetLane(largest_ ? hn::MaxOfLanes(d, high) : hn::MinOfLanes(d, low));
+      const float found = hn::GetLane(largest_ ? hn::MaxOfLanes(d, high) : hn::MinOfLanes(d, low));
+      // Highway's portable target gives the finite bound where all are infinite.
+      if (std::abs(found) == std::numeric_limits<float>::max()) i = 0;
+      if (i > 0) best = found;
     }
     for (; i < count; ++i) best = beats(values[i], best) ? values[i] : best;
     return best;
