@@ -1,5 +1,7 @@
 #include "core/sequences.h"
 
+#include <typeinfo>
+
 #include "core/storage.h"
 #include "core/text.h"
 
@@ -25,6 +27,14 @@ class Nothing final : public NoElements {
   bool on_host() const override { fail("a tensor is needed, but this is an optional without a value"); }
 };
 
+// A run asks this of many pairs of its tensors, and a dynamic_cast would compare names. Both classes are this file's
+// own, so each has one type_info.
+template <class Kind>
+bool is_held_in(const Tensor& value) {
+  const Storage* storage = value.storage().get();
+  return storage != nullptr && &typeid(*storage) == &typeid(Kind);
+}
+
 }  // namespace
 
 Tensor make_sequence(DType dtype, std::vector<Tensor> items) {
@@ -38,8 +48,8 @@ Tensor make_sequence(DType dtype, std::vector<Tensor> items) {
 
 Tensor make_nothing() { return {std::make_shared<Nothing>(), Layout()}; }
 
-bool is_sequence(const Tensor& value) { return dynamic_cast<const Items*>(value.storage().get()) != nullptr; }
-bool is_nothing(const Tensor& value) { return dynamic_cast<const Nothing*>(value.storage().get()) != nullptr; }
+bool is_sequence(const Tensor& value) { return is_held_in<Items>(value); }
+bool is_nothing(const Tensor& value) { return is_held_in<Nothing>(value); }
 
 std::span<const Tensor> items_of(const Tensor& sequence) {
   if (!is_sequence(sequence))

@@ -77,7 +77,7 @@ void Run::run_stage(size_t index, const StepHook& hook) {
   last_ = program_->segment_for(stage, inputs, last ? unwanted_outputs() : std::vector<ValueId>());
   workspace_ = stage.place == Place::webgpu ? &workspaces_->device : &workspaces_->cpu;
   const std::vector<Tensor> given = last && !bound_.empty() ? direct_memory(*last_, inputs) : std::vector<Tensor>();
-  const std::vector<Tensor> outputs = workspace_->run(*last_, inputs, given, hook);
+  const std::vector<Tensor> outputs = workspace_->run(last_, inputs, given, hook);
   for (size_t i = 0; i < last_->values.size(); ++i) values_[last_->values[i]] = outputs[i];
   if (last_->counting) counts_ = workspace_->finish(last_, {outputs.back()})[0];
 }

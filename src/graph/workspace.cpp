@@ -16,12 +16,21 @@ int64_t count_of(const Tensor& tensor) { return tensor.storage() ? tensor.shape(
 
 }  // namespace
 
+Habit& Workspace::habit_of(const std::shared_ptr<const Segment>& segment) {
+  std::string key;
+  append_bytes(key, reinterpret_cast<uintptr_t>(segment.get()));
+  if (Habit* found = habits_.find(key); found != nullptr && !found->outlived_its_segment()) return *found;
+  habits_.erase(key);
+  return habits_.insert(key, Habit(segment));
+}
+
 void Workspace::make_room(const Segment& segment) {
   slots_.resize(std::max(slots_.size(), segment.slot_bytes.size()));
   for (size_t i = 0; i < segment.slot_bytes.size(); ++i) {
     const int64_t words = ceil_div(static_cast<int64_t>(segment.slot_bytes[i]), 4);
     if (count_of(slots_[i]) >= words) continue;
     if (slots_[i].storage()) {
+      habits_.clear();
       slots_[i] = {};
       backend_->trim();  // or a GPU would keep each outgrown size
     }
@@ -30,13 +39,15 @@ void Workspace::make_room(const Segment& segment) {
   const int64_t words = std::ssize(segment.faulting) * kFaultWords;
   if (words > 0 && (!words_are_zero_ || count_of(fault_words_) < words)) {
     const uint32_t zero = 0;
+    habits_.clear();
     fault_words_ = backend_->upload(dense_copy(View(&zero, {words}, {0})).view());
     words_are_zero_ = true;
   }
 }
 
-std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Tensor>& inputs,
+std::vector<Tensor> Workspace::run(const std::shared_ptr<const Segment>& shared, const std::vector<Tensor>& inputs,
                                    const std::vector<Tensor>& given, const StepHook& hook) {
+  const Segment& segment = *shared;
   make_room(segment);
   if (!segment.faulting.empty()) words_are_zero_ = false;
   std::vector<Tensor> buffers;
@@ -56,14 +67,21 @@ std::vector<Tensor> Workspace::run(const Segment& segment, const std::vector<Ten
       default: buffers.push_back(buffer.index < slots_.size() ? slots_[buffer.index] : Tensor());
     }
   }
+  Habit* habit = on_host_ || hook ? nullptr : &habit_of(shared);
+  if (habit != nullptr) habit->note(buffers);
   int64_t noting = 0;
-  for (const Step& step : segment.steps) {
+  for (size_t i = 0; i < segment.steps.size(); ++i) {
     breathe();
-    const bool faults = noting < std::ssize(segment.faulting) && &step == &segment.steps[segment.faulting[noting]];
+    const bool faults = noting < std::ssize(segment.faulting) && segment.faulting[noting] == i;
+    noting += faults ? 1 : 0;
+    if (habit != nullptr && habit->repeat(i)) continue;
+    const Step& step = segment.steps[i];
     const Tensor words =
-        faults ? Tensor(fault_words_.storage(), {DType::uint32, {kFaultWords}}, kFaultWords * noting++) : Tensor();
+        faults ? Tensor(fault_words_.storage(), {DType::uint32, {kFaultWords}}, kFaultWords * (noting - 1)) : Tensor();
     const auto run = [&] { run_step(step, buffers, faults ? &words : nullptr); };
     naming([&] { return step.node->label(); }, [&] { hook ? hook(step, run) : run(); });
+    if (habit != nullptr && habit->wants_repeat(i))
+      habit->keep(i, step.prepared->executable->repeat(inputs_, outputs_, faults ? &words : nullptr));
   }
   arguments_.clear();
   destinations_.clear();

@@ -3,7 +3,8 @@
 
 #include <functional>
 
-#include "graph/segment.h"
+#include "core/lru_cache.h"
+#include "graph/habit.h"
 
 namespace kernelry::graph {
 
@@ -18,13 +19,14 @@ class Workspace {
 
   // It does not wait for the device. The inputs are the stage's, on the device unless the plan has read them.
   // `given` has, for some of the first buffers, the memory of a result.
-  std::vector<Tensor> run(const Segment& segment, const std::vector<Tensor>& inputs, const std::vector<Tensor>& given,
-                          const StepHook& hook);
+  std::vector<Tensor> run(const std::shared_ptr<const Segment>& shared, const std::vector<Tensor>& inputs,
+                          const std::vector<Tensor>& given, const StepHook& hook);
 
   // Downloads the tensors. When they arrive, throws the fault that a step of the segment has noted.
   std::vector<Tensor> finish(const std::shared_ptr<const Segment>& segment, std::vector<Tensor> tensors);
 
  private:
+  Habit& habit_of(const std::shared_ptr<const Segment>& segment);
   void make_room(const Segment& segment);
   void run_step(const Step& step, const std::vector<Tensor>& buffers, const Tensor* fault_words);
 
@@ -32,6 +34,7 @@ class Workspace {
   Recycler* memory_;
   bool on_host_;
   std::vector<Tensor> slots_;
+  LruCache<Habit> habits_{16};
   Tensor fault_words_;
   bool words_are_zero_ = false;
   // Of the step that runs; kept for their memory.

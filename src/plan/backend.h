@@ -12,6 +12,15 @@ namespace kernelry {
 // catch up, and tries again.
 struct MustWait {};
 
+// A run with all that it must look up done once. It may run only while its executable and its tensors live.
+class Repeat {
+ public:
+  virtual ~Repeat() = default;
+
+  // False, with nothing done, if what it has looked up is gone.
+  virtual bool run() const = 0;
+};
+
 // A request and its variant, ready to run any number of times, from any thread.
 class Executable {
  public:
@@ -23,6 +32,13 @@ class Executable {
   virtual std::vector<Tensor> run(std::span<const Argument* const> inputs,
                                   std::span<const Destination* const> destinations,
                                   const Tensor* fault_words) const = 0;
+
+  // Of a run that has just been made; null if it would save nothing, or each run needs more than its dispatches.
+  virtual std::unique_ptr<Repeat> repeat(std::span<const Argument* const> /*inputs*/,
+                                         std::span<const Destination* const> /*destinations*/,
+                                         const Tensor* /*fault_words*/) const {
+    return nullptr;
+  }
 
   // The message of the fault that run() may note; empty if there is none. See fault_in().
   virtual std::string_view fault() const { return {}; }

@@ -1,10 +1,13 @@
 #include "webgpu/executor.h"
 
+#include <numeric>
+
 #include "core/entropy.h"
 #include "jinja/evaluate.h"
 #include "jinja/operators.h"
 #include "plan/packed.h"
 #include "webgpu/packing.h"
+#include "webgpu/repeat.h"
 
 namespace kernelry::webgpu {
 namespace {
@@ -23,12 +26,24 @@ struct Tensors {
   std::vector<Tensor> intermediates;
   Tensor fault_words;
 
+  ptrdiff_t uses_of(const Tensor& memory) const {
+    return std::ranges::count(inputs, memory.storage(), &Tensor::storage) +
+           std::ranges::count(outputs, memory.storage(), &Tensor::storage);
+  }
+
   const Tensor& operator[](const Binding& binding) const {
     if (binding.source == Binding::Source::input) return inputs[binding.index];
     if (binding.source == Binding::Source::fault) return fault_words;
     return (binding.source == Binding::Source::output ? outputs : intermediates)[binding.index];
   }
 };
+
+bool lie_together(const Tensor& a, const Tensor& b) { return a.storage() == b.storage() && a.offset() == b.offset(); }
+
+// WebGPU forbids a dispatch to read and write one buffer. The input that an output starts with is not bound.
+bool writes_directly(const Tensor& output, const Tensor* start, const Tensors& tensors) {
+  return is_padded(output) && tensors.uses_of(output) == (start != nullptr && lie_together(output, *start) ? 1 : 0);
+}
 
 // Each text is compiled once.
 std::shared_ptr<const Object> pipeline_for(Gpu& gpu, const Dispatch& dispatch, const Plan& plan) {
@@ -83,19 +98,49 @@ class GpuExecutable final : public Executable {
       stays = stays || there != nullptr;
       tensors.outputs.push_back(output_for(i, there, destinations[i] != nullptr, tensors));
     }
-    for (const uint64_t bytes : plan_.intermediate_bytes) {
-      const auto words = static_cast<int64_t>(bytes / sizeof(float));
-      tensors.intermediates.push_back(allocate(gpu_, Layout(DType::float32, {words})));
-    }
+    tensors.intermediates = allocate_intermediates();
     if (draws_) write_entropy();
     for (size_t i = 0; i < steps_.size(); ++i) {
-      gpu_->driver->dispatch(*steps_[i].pipeline, bind_group(i, tensors), plan_.dispatches[i].workgroups);
+      gpu_->driver->dispatch(*steps_[i].pipeline, *bind_group(i, tensors), plan_.dispatches[i].workgroups);
     }
-    for (const Tensor& output : tensors.outputs) note_written(*gpu_, output);
+    for (const Tensor& output : tensors.outputs) note_written(*gpu_, gpu_storage(output));
     if (checks_fault) check_fault(tensors.fault_words);
     for (size_t i = 0; i < outputs_.size(); ++i)
       tensors.outputs[i] = deliver(tensors.outputs[i], destinations[i], stays);
     return std::move(tensors.outputs);
+  }
+
+  std::unique_ptr<Repeat> repeat(std::span<const Argument* const> inputs,
+                                 std::span<const Destination* const> destinations,
+                                 const Tensor* fault_words) const override {
+    // A repeat keeps its intermediates from the pool. One with more is too slow for the host to matter.
+    constexpr uint64_t kMaxKeptBytes = 1 << 20;
+    const uint64_t kept = std::reduce(plan_.intermediate_bytes.begin(), plan_.intermediate_bytes.end());
+    if (draws_ || kept > kMaxKeptBytes || (!plan_.fault.empty() && fault_words == nullptr)) return nullptr;
+    const auto lock = gpu_->lock();
+    Tensors tensors;
+    if (fault_words != nullptr) tensors.fault_words = *fault_words;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Tensor* there = inputs[i] != nullptr ? resident(inputs[i]->value) : nullptr;
+      if (inputs[i] != nullptr && (there == nullptr || !binds_as_it_is(i, *there))) return nullptr;
+      tensors.inputs.push_back(there != nullptr ? *there : Tensor());
+    }
+    for (const Destination* destination : destinations) {
+      const Tensor* there = destination != nullptr ? resident(destination->memory) : nullptr;
+      if (there == nullptr) return nullptr;
+      const Tensor* start = start_of(tensors.outputs.size(), tensors);
+      if (!writes_directly(*there, start, tensors) || (start != nullptr && !lie_together(*there, *start)))
+        return nullptr;
+      tensors.outputs.push_back(*there);
+    }
+    auto intermediates = repeats_intermediates_.lock();
+    if (!intermediates)
+      repeats_intermediates_ = intermediates = std::make_shared<std::vector<Tensor>>(allocate_intermediates());
+    tensors.intermediates = *intermediates;
+    std::vector<BoundDispatch> dispatches;
+    for (size_t i = 0; i < steps_.size(); ++i)
+      dispatches.push_back({steps_[i].pipeline.get(), bind_group(i, tensors), plan_.dispatches[i].workgroups});
+    return make_repeat(gpu_, std::move(dispatches), tensors.outputs, intermediates);
   }
 
   std::string_view fault() const override { return plan_.fault; }
@@ -144,6 +189,11 @@ class GpuExecutable final : public Executable {
     return packed_[index] ? packed_twin(gpu_, tensor) : tensor;
   }
 
+  bool binds_as_it_is(size_t index, const Tensor& there) const {
+    return is_padded(there) && (!plan_.dense_inputs[index] || there.layout().is_dense()) &&
+           (!packed_[index] || gpu_storage(there).packed());
+  }
+
   Tensor bindable(const Tensor& there, bool wants_dense) const {
     if (!is_padded(there)) {
       Tensor padded = allocate(gpu_, there.layout());
@@ -157,24 +207,32 @@ class GpuExecutable final : public Executable {
     return upload(gpu_, dense.view(), true);
   }
 
+  std::vector<Tensor> allocate_intermediates() const {
+    std::vector<Tensor> all;
+    for (const uint64_t bytes : plan_.intermediate_bytes)
+      all.push_back(allocate(gpu_, Layout(DType::float32, {static_cast<int64_t>(bytes / sizeof(float))})));
+    return all;
+  }
+
+  // The input whose elements that output starts with, if any.
+  const Tensor* start_of(size_t output, const Tensors& tensors) const {
+    const auto update = std::ranges::find(plan_.updates, output, &Update::output);
+    return update != plan_.updates.end() ? &tensors.inputs[update->input] : nullptr;
+  }
+
   // The tensor that the shaders write: the destination, if it is `there` on the GPU and they can.
   Tensor output_for(size_t index, const Tensor* there, bool has_destination, const Tensors& tensors) const {
-    const auto update = std::ranges::find(plan_.updates, index, &Update::output);
-    const Tensor* start = update != plan_.updates.end() ? &tensors.inputs[update->input] : nullptr;
-    if (start != nullptr && !has_destination && update->in_place) there = start;
-    const bool in_place = start != nullptr && there != nullptr && there->storage() == start->storage() &&
-                          there->offset() == start->offset();
-    // WebGPU forbids a dispatch to read and write one buffer. An input that is updated is not bound.
-    const bool direct = there != nullptr && is_padded(*there) &&
-                        std::ranges::count(tensors.inputs, there->storage(), &Tensor::storage) +
-                                std::ranges::count(tensors.outputs, there->storage(), &Tensor::storage) ==
-                            (in_place ? 1 : 0);
-    Tensor output = direct ? *there : allocate(gpu_, outputs_[index]);
-    if (start != nullptr && !(direct && in_place)) gpu_->driver->copy(placement_of(*start), placement_of(output));
+    const Tensor* start = start_of(index, tensors);
+    if (start != nullptr && !has_destination && std::ranges::find(plan_.updates, index, &Update::output)->in_place)
+      there = start;
+    Tensor output =
+        there != nullptr && writes_directly(*there, start, tensors) ? *there : allocate(gpu_, outputs_[index]);
+    if (start != nullptr && !lie_together(output, *start))
+      gpu_->driver->copy(placement_of(*start), placement_of(output));
     return output;
   }
 
-  const Object& bind_group(size_t index, const Tensors& tensors) const {
+  const std::shared_ptr<const Object>& bind_group(size_t index, const Tensors& tensors) const {
     const Step& step = steps_[index];
     std::string key;
     append_bytes(key, step.id);
@@ -185,8 +243,8 @@ class GpuExecutable final : public Executable {
       entries.push_back({whole.buffer, whole.offset + binding.offset, binding.bytes});
       append_bytes(key, std::array<uint64_t, 2>{reinterpret_cast<uintptr_t>(whole.buffer), whole.offset});
     }
-    if (const auto* found = gpu_->bind_groups.find(key)) return **found;
-    return *gpu_->bind_groups.insert(key, gpu_->driver->bind(*step.pipeline, entries));
+    if (const auto* found = gpu_->bind_groups.find(key)) return *found;
+    return gpu_->bind_groups.insert(key, gpu_->driver->bind(*step.pipeline, entries));
   }
 
   // Brings a computed output to where the caller wants it.
@@ -200,10 +258,11 @@ class GpuExecutable final : public Executable {
   std::shared_ptr<Gpu> gpu_;
   Plan plan_;
   std::vector<Layout> outputs_;
-  bool draws_;                       // the manifest's `random`
-  std::vector<bool> packed_;         // by input
-  const Object* packing_ = nullptr;  // if any is
-  std::vector<Step> steps_;          // one for each dispatch
+  bool draws_;                                                        // the manifest's `random`
+  std::vector<bool> packed_;                                          // by input
+  const Object* packing_ = nullptr;                                   // if any is
+  std::vector<Step> steps_;                                           // one for each dispatch
+  mutable std::weak_ptr<std::vector<Tensor>> repeats_intermediates_;  // which they share, since they run in turn
 };
 
 }  // namespace

@@ -28,7 +28,7 @@ class Gpu {
   LruCache<std::shared_ptr<const Object>> pipelines{512};
   std::shared_ptr<const Object> packing;  // see packing_pipeline()
   // Keyed by the step's id and by the handles of buffers; dropped whenever one is freed.
-  LruCache<std::unique_ptr<Object>> bind_groups{4096};
+  LruCache<std::shared_ptr<const Object>> bind_groups{4096};
   BufferPool pool{*driver, [this] { bind_groups.clear(); }};
   uint64_t steps_made = 0;
   int64_t shaders_compiled = 0;

@@ -58,8 +58,7 @@ Tensor packed_twin(const std::shared_ptr<Gpu>& gpu, const Tensor& tensor) {
   return twin;
 }
 
-void note_written(Gpu& gpu, const Tensor& tensor) {
-  GpuStorage& storage = gpu_storage(tensor);
+void note_written(Gpu& gpu, GpuStorage& storage) {
   GpuStorage::Twins& twins = storage.twins();
   twins.written = true;
   // A recording goes on reading the twin that it was made with.

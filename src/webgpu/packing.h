@@ -12,6 +12,6 @@ const Object& packing_pipeline(Gpu& gpu);
 Tensor packed_twin(const std::shared_ptr<Gpu>& gpu, const Tensor& tensor);
 
 // To be called after the commands that write the tensor.
-void note_written(Gpu& gpu, const Tensor& tensor);
+void note_written(Gpu& gpu, GpuStorage& storage);
 
 }  // namespace kernelry::webgpu

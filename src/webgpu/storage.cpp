@@ -89,7 +89,7 @@ void copy_dense(Gpu& gpu, const Tensor& from, const Tensor& to) {
     host_storage(to)->forget_packed();
   } else if (to.storage() != from.storage()) {
     gpu.driver->copy(placement_of(from), placement_of(to));
-    note_written(gpu, to);
+    note_written(gpu, gpu_storage(to));
   }
 }
 
