@@ -1,11 +1,14 @@
 """Races one case of a package's bench.json against ONNX Runtime, after comparing their results."""
 
 import dataclasses
+import faulthandler
 import itertools
 import math
 import re
 import statistics
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,7 @@ from problems import Array
 from timing import Contestant, alternate
 
 LARGE = 4 << 20
+PATIENCE = 30  # seconds, to prepare a case or to time it
 _NODES = 24  # enough to hide the cost of the peer's run
 _RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout")
 
@@ -173,12 +177,29 @@ def _prepared(operator: str, name: str, kind: str, threads: int) -> tuple[Outcom
     return outcome, [ours, peer]
 
 
+@contextmanager
+def _watched(operator: str, name: str) -> Iterator[None]:
+    """Ends the process if it is stuck, since all others wait for their turn. It says which case it was, and where."""
+    notice = threading.Timer(PATIENCE - 1, print, (f"{operator} {name} is stuck",), {"flush": True})
+    notice.start()
+    faulthandler.dump_traceback_later(PATIENCE, exit=True)  # which needs no GIL
+    try:
+        yield
+    finally:
+        notice.cancel()
+        faulthandler.cancel_dump_traceback_later()
+
+
 def race(cases: list[tuple[str, str]], kind: str, threads: int, rounds: int, locks: Path) -> list[Outcome]:
     with turns.preparing(locks):
-        prepared = [_prepared(operator, name, kind, threads) for operator, name in cases]
+        prepared = []
+        for operator, name in cases:
+            with _watched(operator, name):
+                prepared.append(_prepared(operator, name, kind, threads))
     with turns.timing(locks):
         for outcome, contestants in prepared:
-            times = alternate(contestants, rounds, 0.01 if kind == "cpu" else 0.006, on_cpu=kind == "cpu")
+            with _watched(outcome.operator, outcome.case):
+                times = alternate(contestants, rounds, 0.01 if kind == "cpu" else 0.006, on_cpu=kind == "cpu")
             outcome.seconds, outcome.peer_seconds = (
                 statistics.median(times.get(who, [0])) for who in ("kernelry", ort_peer.NAME)
             )

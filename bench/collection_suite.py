@@ -16,7 +16,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 import kernelry
-from collection_race import Outcome, device_for, race
+from collection_race import PATIENCE, Outcome, device_for, race
 from gpu_suites import COPY, beside_copy
 
 # A process prepares this many cases before it waits for its turn, which evens out the waiting.
@@ -49,7 +49,7 @@ def _outcomes(kind: str, threads: int, rounds: int, pattern: str) -> Iterator[Ou
         finally:
             workers.put(worker)
         if len(group) == 1:
-            return [Outcome(*group[0], "the process died")]
+            return [Outcome(*group[0], f"the process died, or was stuck for {PATIENCE} s")]
         return [outcome for case in group for outcome in raced([case])]
 
     groups = math.ceil(len(cases) / size)

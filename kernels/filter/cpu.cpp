@@ -6,6 +6,7 @@
 #include "core/copy.h"
 #include "core/strided.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/streaming.h"
 #include "filter/problem.h"
 
 namespace kernelry::filter {
@@ -22,8 +23,9 @@ class FilterKernel final : public CpuKernel {
       : p_(Problem::from_value(info.derived["problem"]["filter"])),
         how_(p_.kind == "max" || p_.kind == "nearest" ? Combine::max : Combine::sum),
         norm_(p_.kind == "norm"),
-        rows_(make_rows(info.outputs[0].dtype, p_.kind == "nearest" ? Rounding::none : Rounding::nearest_even,
-                        info.isa)) {
+        rows_(
+            make_rows(info.outputs[0].dtype, p_.kind == "nearest" ? Rounding::none : Rounding::nearest_even, info.isa)),
+        stream_(cpu::streamer_for(bytes_of(info.outputs[0].dtype, info.outputs[0].shape.count()), info.isa)) {
     take_row();
     lines_ = p_.each(&Axis::outputs);
     int64_t terms = 1;
@@ -164,8 +166,12 @@ class FilterKernel final : public CpuKernel {
       work.rows.clear();
       for (int64_t i = 0; i < lines; ++i, step_on(at, lines_)) list_rows(work, at, part.stretch.first_read * row_.x);
       rows_->combine(how_, work.rows, work.x, 1, width, work.scratch, {width});
-      part.filter->apply(work.scratch, rows_->at(work.y, line * row_.outputs * channels_), lines);
+      void* to = rows_->at(work.y, line * row_.outputs * channels_);
+      void* result = stream_ != nullptr ? rows_->at(work.scratch, round_up(batch_ * longest_, 16)) : to;
+      part.filter->apply(work.scratch, result, lines);
+      if (stream_ != nullptr) stream_(to, result, lines * row_.outputs * channels_ * rows_->bytes);
     }
+    if (stream_ != nullptr) cpu::end_streaming();
   }
 
   void choose_batch() {
@@ -238,6 +244,7 @@ class FilterKernel final : public CpuKernel {
   Combine how_;
   bool norm_;
   std::unique_ptr<Rows> rows_;
+  cpu::Streamer stream_;  // for batches
   std::vector<Taps> taps_;
   std::vector<size_t> filtered_;  // of the outer axes
   Strides kept_strides_;          // 0 along those

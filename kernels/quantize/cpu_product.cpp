@@ -10,6 +10,7 @@
 #include "core/types.h"
 #include "cpu/convert.h"
 #include "cpu/vector_kernel.h"
+#include "quantize/amx-inl.h"
 #include "quantize/finish-inl.h"
 #include "quantize/staging-inl.h"
 
@@ -85,6 +86,14 @@ bool are_small(const uint8_t* bytes, int64_t count, uint8_t shift) {
   return small;
 }
 
+// The patches of an image do not, where one of its lines ends.
+bool lie_evenly(const uint8_t* const* rows) {
+  for (int64_t i = 2; i < kAmxRows; ++i) {
+    if (rows[i] - rows[i - 1] != rows[1] - rows[0]) return false;
+  }
+  return true;
+}
+
 class IntegerProductKernel final : public CpuKernel {
  public:
   IntegerProductKernel(const CpuKernelInfo& info, const TileSet& set)
@@ -109,7 +118,9 @@ class IntegerProductKernel final : public CpuKernel {
         key_(formatted("integer panels {} {} {} {} {} {} {} {}", set_.group, kWidth, staging_.length, p_.n, p_.b.column,
                        b_shift_, to_json(p_.b.tensor["shape"]), to_json(p_.b.tensor["strides"]))),
         small_key_("range of " + key_),
-        block_rows_(round_up(ceil_div(p_.m, ceil_div(p_.m, kBlockRows)), kTileRows)) {
+        amx_(set_.group == 4 && p_.m >= kAmxRows && staging_.length > 0 && staging_.length % kAmxDepth == 0 &&
+             has_amx()),
+        block_rows_(round_up(ceil_div(p_.m, ceil_div(p_.m, kBlockRows)), amx_ ? kAmxRows : kTileRows)) {
     const int64_t row_tasks = p_.batch.count() * ceil_div(p_.m, block_rows_);
     const int64_t least = ceil_div(kMinTaskProducts, block_rows_ * panel_bytes_);
     task_panels_ = std::max(least, ceil_div(panels_, info.threads == 1 ? 1 : ceil_div(4 * info.threads, row_tasks)));
@@ -210,9 +221,11 @@ class IntegerProductKernel final : public CpuKernel {
                       void* output, CpuContext& context) const {
     const int64_t top = task[1] * block_rows_;
     const int64_t height = std::min(block_rows_, p_.m - top);
-    std::array<const uint8_t*, kBlockRows> rows;
+    std::array<const uint8_t*, kBlockRows + kTileRows> rows{};
     staging_.find_rows(a, offset_at(p_.batch, staging_.batch_steps, task[0]), top, height, rows.data(), context);
-    std::fill(rows.begin() + height, rows.begin() + block_rows_, rows[0]);
+    std::fill(rows.begin() + height, rows.end(), rows[0]);
+    std::optional<AmxTiles> registers;
+    if (amx_) registers.emplace();
 
     Terms terms{};
     std::array<float, 2> scales{1, 1};
@@ -254,10 +267,15 @@ class IntegerProductKernel final : public CpuKernel {
     alignas(64) std::array<Bits, kBlockRows * kWidth> block;
     Bits* to = direct ? y : block.data();
     const int64_t step = direct ? p_.y.row : kWidth;
-    alignas(64) std::array<int32_t, kTileRows * kWidth> tile;
+    alignas(64) std::array<int32_t, kAmxRows * kWidth> tile;
     for (int64_t i = 0; i < height;) {
-      const int64_t count = height - i <= 2 ? 1 : std::min<int64_t>(kTileRows, height - i);
-      set_.tiles[count > 1 ? 1 : 0][width > kWidth / 2 ? 1 : 0](input, tile.data());
+      int64_t count = height - i <= 2 ? 1 : std::min<int64_t>(kTileRows, height - i);
+      if (amx_ && height - i >= kAmxRows && lie_evenly(input.rows)) {
+        count = kAmxRows;
+        multiply_with_amx(input, input.rows[1] - input.rows[0], width, tile.data());
+      } else {
+        set_.tiles[count > 1 ? 1 : 0][width > kWidth / 2 ? 1 : 0](input, tile.data());
+      }
       finish(tile.data(), terms, i, count, width, to + i * step, step);
       i += count;
       input.rows += count;
@@ -282,6 +300,7 @@ class IntegerProductKernel final : public CpuKernel {
   int64_t panel_bytes_;
   std::string key_;
   std::string small_key_;
+  bool amx_;
   int64_t block_rows_;
   int64_t task_panels_;
   Shape tasks_;  // along the batch, the rows and the columns

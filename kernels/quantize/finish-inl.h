@@ -43,24 +43,23 @@ HWY_NOINLINE void finish_tile(const int32_t* tile, const Terms& terms, int64_t t
   const auto lowest = hn::Set(reals, static_cast<float>(terms.y_lowest - terms.y_zero));
   const auto highest = hn::Add(lowest, hn::Set(reals, 255));
   const auto y_zero = hn::Set(d, terms.y_zero);
-  for (int64_t j = 0; j < width; j += kLanes<int32_t>) {
-    const auto offsets = hn::LoadU(d, &terms.offsets[j]);
-    const auto factors = hn::LoadU(reals, &terms.factors[j]);
-    const auto addends = hn::LoadU(reals, &terms.addends[j]);
-    for (int64_t row = 0; row < rows; ++row) {
-      auto sum = hn::Add(hn::LoadU(d, tile + row * kWidth + j), offsets);
-      auto factor = factors;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t j = 0; j < width; j += kLanes<int32_t>) {
+      auto sum = hn::Add(hn::LoadU(d, tile + row * kWidth + j), hn::LoadU(d, &terms.offsets[j]));
+      auto factor = hn::LoadU(reals, &terms.factors[j]);
       if (by_row) {
         sum = hn::Sub(sum, hn::Add(hn::Mul(hn::LoadU(d, &terms.sums[j]), hn::Set(d, terms.a_zeros[top + row])),
                                    hn::Mul(hn::LoadU(d, &terms.zeros[j]), hn::Set(d, terms.row_sums[top + row]))));
         factor = hn::Mul(factor, hn::Set(reals, terms.a_scales[top + row]));
       }
       Y* to = static_cast<Y*>(y) + row * row_step + j;
+      // For the next panel: the rows are too many streams for the processor to follow.
+      if constexpr (sizeof(Y) == 4) __builtin_prefetch(reinterpret_cast<const char*>(to) + kWidth * sizeof(Y));
       const auto scaled = hn::Mul(hn::ConvertTo(reals, sum), factor);
       if constexpr (std::is_same_v<Y, int32_t>) {
         hn::StoreU(sum, d, to);
       } else if constexpr (std::is_same_v<Y, float>) {
-        hn::StoreU(hn::Add(scaled, addends), reals, to);
+        hn::StoreU(hn::Add(scaled, hn::LoadU(reals, &terms.addends[j])), reals, to);
       } else {
         // Floats near this number are 1 apart, so the sum rounds to even, and has the result in its low bits.
         const auto rounded = hn::Add(hn::Min(hn::Max(scaled, lowest), highest), hn::Set(reals, 0x1.8p23F));

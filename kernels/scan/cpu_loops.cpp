@@ -101,11 +101,17 @@ void scan_tile(const Tile& tile, void* memory) {
     return;
   }
   if (tile.fresh) std::fill_n(states, tile.columns, Op::kNeutral);
-  for (int64_t step = 0; step < steps; ++step) {
+  // Several steps at once share the trip of the states, which would else fill the L1 cache.
+  constexpr int64_t kSteps = 4;
+  for (int64_t first = 0; first < steps; first += kSteps) {
+    const int64_t end = std::min(first + kSteps, steps);
     for_vectors<State<T>>(tile.columns, [=](auto d, int64_t i) HWY_ATTR {
-      const auto state = Op::of_vectors(hn::LoadU(d, states + i), load_state(d, x + step * pitch + i));
+      auto state = hn::LoadU(d, states + i);
+      for (int64_t step = first; step < end; ++step) {
+        state = Op::of_vectors(state, load_state(d, x + step * pitch + i));
+        store_state(state, d, y + step * pitch + i);
+      }
       hn::StoreU(state, d, states + i);
-      store_state(state, d, y + step * pitch + i);
     });
   }
 }

@@ -9,22 +9,18 @@
 namespace kernelry::generate {
 namespace {
 
-// NaN if any is. In lanes, which the compiler turns into vectors.
-float largest_of(std::span<const float> values) {
-  constexpr size_t kLanes = 16;
-  std::array<float, kLanes> largest{};
-  std::array<int32_t, kLanes> undefined{};
-  largest.fill(-INFINITY);
-  const auto add = [&](size_t lane, float value) {
-    largest[lane] = value > largest[lane] ? value : largest[lane];
-    undefined[lane] |= static_cast<int32_t>(std::isnan(value));
-  };
-  size_t first = 0;
-  for (; first + kLanes <= values.size(); first += kLanes) {
-    for (size_t lane = 0; lane < kLanes; ++lane) add(lane, values[first + lane]);
+// The first of the largest, or a NaN. The branch is seldom taken, so this is quick where no compiler makes vectors.
+size_t place_of_largest(std::span<const float> values) {
+  size_t place = 0;
+  float largest = -INFINITY;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] <= largest) [[likely]]
+      continue;
+    if (std::isnan(values[i])) return i;
+    largest = values[i];
+    place = i;
   }
-  for (const float value : values.subspan(first)) add(0, value);
-  return std::ranges::max(undefined) != 0 ? NAN : std::ranges::max(largest);
+  return place;
 }
 
 }  // namespace
@@ -42,10 +38,9 @@ int64_t Sampler::pick(const View& logits) {
   widened_.resize(count);
   const cpu::Converter converter(logits.dtype, DType::float32, kIsa);
   const std::span values(converter.read(logits.data, 0, 1, count, widened_.data()), count);
-  const float largest = largest_of(values);
-  if (!std::isfinite(largest)) fail("the model's logits are not finite");
-  if (temperature_ > 0) return draw(values, largest);
-  return std::ranges::find(values, largest) - values.begin();
+  const size_t best = place_of_largest(values);
+  if (values.empty() || !std::isfinite(values[best])) fail("the model's logits are not finite");
+  return temperature_ > 0 ? draw(values, values[best]) : static_cast<int64_t>(best);
 }
 
 int64_t Sampler::draw(std::span<const float> logits, float largest) {

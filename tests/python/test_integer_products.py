@@ -84,6 +84,14 @@ def test_pairs_of_products_do_not_saturate(isa, weight):
         np.testing.assert_array_equal(y, a.astype(np.int32) @ b)
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(32, 64, 1), (63, 192, 33), (97, 128, 64), (200, 64, 100)])
+def test_products_of_whole_matrix_tiles(m, k, n):
+    rng = np.random.default_rng(m)
+    a, b, zero = levels(rng, (2, m, k), pick(rng, BYTES)), levels(rng, (k, n), np.int8), levels(rng, n, np.int8)
+    y = kernelry.get_kernel("ai.onnx.MatMulInteger", device="cpu")(a=a, b=b, b_zero_point=zero)["y"]
+    np.testing.assert_array_equal(y, a.astype(np.int32) @ (b.astype(np.int32) - zero))
+
+
 def convolved(x, w, group, pads, strides, dilations):
     axes = x.ndim - 2
     x = np.pad(x, [(0, 0), (0, 0), *zip(pads[:axes], pads[axes:], strict=True)])
@@ -107,6 +115,15 @@ def drawn_convolution(rng):
     x = levels(rng, (pick(rng, [1, 2]), group * inputs, *sizes), pick(rng, BYTES))
     w = weights_of(rng, (group * outputs, inputs, *taps))
     return x, w, {"group": group, "pads": pads.tolist(), "strides": strides.tolist(), "dilations": dilations.tolist()}
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_convolution_whose_lines_end_inside_matrix_tiles(stride):
+    rng = np.random.default_rng(0)
+    x, w = levels(rng, (2, 64, 5, 75), np.uint8), levels(rng, (40, 64, 3, 3), np.int8)
+    attrs = {"group": 1, "pads": [1] * 4, "strides": [stride] * 2, "dilations": [1, 1]}
+    y = kernelry.get_kernel("ai.onnx.ConvInteger", device="cpu")(x=x, w=w, attrs=attrs)["y"]
+    np.testing.assert_array_equal(y, convolved(x.astype(np.float64), w, **attrs))
 
 
 def test_convolutions(any_device, draws):

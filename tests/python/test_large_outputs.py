@@ -35,6 +35,12 @@ def test_a_formula(dtype, columns, offset):
     check("Add", {"a": x, "b": x[1]}, x + x[1], offset)
 
 
+@pytest.mark.parametrize("columns", [5, 61, 1500])
+def test_rows_of_a_filter(columns):
+    x = counting(LARGE // (8 * columns) + 1, columns, np.float32)
+    check("Resize", {"x": x, "scales": np.float32([1, 2])}, x.repeat(2, axis=1), 4)
+
+
 def test_runs_of_a_copy():
     x = counting(LARGE // 4000 + 1, 1003, np.float32)[:, 1:-1]
     check("Identity", {"x": x}, x.copy(), 12)
