@@ -116,7 +116,8 @@ class GpuExecutable final : public Executable {
     // A repeat keeps its intermediates from the pool. One with more is too slow for the host to matter.
     constexpr uint64_t kMaxKeptBytes = 1 << 20;
     const uint64_t kept = std::reduce(plan_.intermediate_bytes.begin(), plan_.intermediate_bytes.end());
-    if (draws_ || kept > kMaxKeptBytes || (!plan_.fault.empty() && fault_words == nullptr)) return nullptr;
+    if (steps_.empty() || draws_ || kept > kMaxKeptBytes) return nullptr;
+    if (!plan_.fault.empty() && fault_words == nullptr) return nullptr;
     const auto lock = gpu_->lock();
     Tensors tensors;
     if (fault_words != nullptr) tensors.fault_words = *fault_words;
