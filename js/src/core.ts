@@ -47,6 +47,10 @@ export class Core {
         return 0;
       },
       environ_get: () => 0,
+      clock_time_get: (...[, , at = 0]) => {
+        this.#memory.setBigUint64(at >>> 0, BigInt(Math.round(performance.now() * 1e6)), true);
+        return 0;
+      },
       random_get: (at = 0, count = 0) => {
         crypto.getRandomValues(this.bytes(at, count));
         return 0;

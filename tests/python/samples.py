@@ -16,7 +16,7 @@ MODELS = {
     "model.onnx": """g (int64[batch, length] input_ids) => (logits) {
       x = Cast <to = 1> (input_ids)  logits = Softmax(x) }""",
     "encoder.onnx": """g (int64[1, n] input_ids, int64[1, n] attention_mask, int64[1, n] token_type_ids) =>
-      (last_hidden_state) { last_hidden_state = Sum(input_ids, attention_mask, token_type_ids) }""",
+      (last_hidden_state) { both = Add(input_ids, token_type_ids)  last_hidden_state = Mul(both, attention_mask) }""",
     "cached.onnx": 'g (float[1, 3, n, 64] "past.key") => (logits, "present.key") {'
     ' logits = ReduceSum("past.key")  "present.key" = Neg("past.key") }',
 }
@@ -34,7 +34,10 @@ def write_files(folder):
         onnx.save(onnx.parser.parse_model(HEADER + text), folder / name)
     llama = llamas.exported("tiny", "q4")
     onnx.save(onnx.load(llama / "model.onnx"), folder / "model_q4.onnx")
-    (folder / "tokenizer.json").write_bytes((llama / "tokenizer.json").read_bytes())
+    tokenizer = (llama / "tokenizer.json").read_text()
+    for number, word in enumerate(["Once", "upon", "a", "time"], 10):
+        tokenizer = tokenizer.replace(f'"w{number}"', f'"{word}"')
+    (folder / "tokenizer.json").write_text(tokenizer)
     np.save(folder / "ids.npy", np.int64([[1, 2, 3, 4, 5]]))
     np.save(folder / "a.npy", np.ones((2, 4), np.float32))
     save_file({"dense.weight": np.ones((3, 4), np.float32)}, folder / "model.safetensors")

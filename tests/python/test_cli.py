@@ -91,7 +91,8 @@ def test_a_benchmark_runs(op):
         (["run", "ai.onnx.Relu", "x=x.npy", "-d", "tpu"], 2, "tpu"),
         (["show", "Relu"], 1, "did you mean ai.onnx.Relu?"),
         (["run", "ai.onnx.Relu", "x=none.npy"], 1, "cannot read none.npy"),
-        (["run", "ai.onnx.Relu", "x=page.npy"], 1, "page.npy: this is not a .npy file"),
+        (["run", "ai.onnx.Relu", "x=page.npy"], 1, "page.npy: this is an HTML page"),
+        (["run", "ai.onnx.Relu", "x=words.npy"], 1, "words.npy: this is not a .npy file"),
         (["run", "ai.onnx.Relu", "x=cut.npy"], 1, "needs 24 bytes of data, but there are 20"),
         (["run", "ai.onnx.Relu", "x=x.npy", "-o", "y.txt"], 1, "must end in"),
         (["run", "ai.onnx.Relu", "x=x.npy", "-o", "none/y.npy"], 1, "cannot write none/y.npy"),
@@ -103,6 +104,7 @@ def test_failures_have_a_message_and_an_exit_code_and_lose_nothing(tmp_path, arg
     np.save(tmp_path / "x.npy", A)
     (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-4])
     (tmp_path / "page.npy").write_text("<html>not found</html>")
+    (tmp_path / "words.npy").write_text("1, 2, 3, 4, 5, 6")
     result = cli(*arguments, cwd=tmp_path)
     assert result.returncode == code
     assert message in result.stderr
