@@ -48,6 +48,10 @@ def run(folder, declarations, statements, parameters=BY_INDEX, size="64"):
             "fn swap(i: u32) -> f32 { let old = größe.all[i].m[1].y; größe.all[i].m[1].y = 5.0; return old; }",
             "let old = swap(i);",
         ),
+        (
+            "fn less(x: u32) -> vec2<bool> { let one = x < 2u; return vec2(one); } var<workgroup> a: array<f32, 64>;",
+            "let low = i < 64u; let old = select(9.0, a[i], low || less(i).x); a[i] = 5.0;",
+        ),
         ("override n = 64u; var<workgroup> a: array<f32, n>;", "let old = a[i]; a[i] = 5.0;"),
     ],
 )

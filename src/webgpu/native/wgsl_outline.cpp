@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/text.h"
+
 namespace kernelry::webgpu {
 namespace {
 
@@ -31,13 +33,14 @@ std::vector<std::string_view> tokens_of(std::string_view text) {
   return tokens;
 }
 
-// The first of the signs `ends` outside any brackets. Inside round ones, < and > may be comparisons.
+// The first of the signs `ends` outside any brackets. Only lists care for angle brackets, which elsewhere may compare.
 size_t find_outside(Tokens tokens, std::string_view ends) {
   int brackets = 0;
   int angles = 0;
   for (size_t i = 0; i < tokens.size(); ++i) {
     const char sign = tokens[i][0];
-    if (brackets == 0 && (angles == 0 || sign == ';') && ends.find(sign) != std::string_view::npos) return i;
+    if (brackets == 0 && (angles == 0 || (sign != ',' && sign != '>')) && ends.find(sign) != std::string_view::npos)
+      return i;
     if (sign == '(' || sign == '[' || sign == '{') ++brackets;
     if (sign == ')' || sign == ']' || sign == '}') --brackets;
     if (brackets > 0 || i == 0 || i + 1 == tokens.size()) continue;
@@ -47,11 +50,11 @@ size_t find_outside(Tokens tokens, std::string_view ends) {
   return tokens.size();
 }
 
-Tokens from_sign(Tokens tokens, std::string_view signs) { return tokens.subspan(find_outside(tokens, signs)); }
+Tokens from_sign(Tokens tokens, std::string_view signs) { return tokens.after(find_outside(tokens, signs)); }
 
 Declared declared_by(Tokens tokens) {
   const size_t colon = find_outside(tokens, ":");
-  return {tokens.first(colon - 1), tokens[colon - 1], tokens.subspan(colon + 1)};
+  return {tokens.first(colon - 1), tokens[colon - 1], tokens.after(colon + 1)};
 }
 
 std::vector<Declared> declared_in(Tokens list) {
@@ -62,30 +65,35 @@ std::vector<Declared> declared_in(Tokens list) {
 
 Tokens after_attributes(Tokens tokens) {
   while (tokens[0] == "@") {
-    tokens = tokens.subspan(2);
-    if (tokens[0] == "(") tokens = from_sign(tokens.subspan(1), ")").subspan(1);
+    tokens = tokens.after(2);
+    if (tokens[0] == "(") tokens = from_sign(tokens.after(1), ")").after(1);
   }
   return tokens;
 }
 
 }  // namespace
 
-std::string_view text_of(Tokens tokens) { return {tokens.front().begin(), tokens.back().end()}; }
+size_t Tokens::checked(size_t count) const {
+  if (count > all_.size()) fail("its declarations cannot be read");
+  return count;
+}
+
+std::string_view text_of(Tokens tokens) { return {tokens[0].begin(), tokens[tokens.size() - 1].end()}; }
 
 std::vector<Tokens> items_in(Tokens tokens) {
   const std::string_view ends = tokens[0] == "<" ? ",>" : ",)}";
   std::vector<Tokens> items;
   do {
-    tokens = tokens.subspan(1);
+    tokens = tokens.after(1);
     const size_t length = find_outside(tokens, ends);
     if (length > 0) items.push_back(tokens.first(length));
-    tokens = tokens.subspan(length);
+    tokens = tokens.after(length);
   } while (!tokens.empty() && tokens[0] == ",");
   return items;
 }
 
 WgslOutline::WgslOutline(std::string_view wgsl) : tokens_(tokens_of(wgsl)) {
-  for (Tokens rest = tokens_; !rest.empty();) rest = rest.subspan(std::min(take_declaration(rest), rest.size()));
+  for (Tokens rest(tokens_); !rest.empty();) rest = rest.after(std::min(take_declaration(rest), rest.size()));
 }
 
 size_t WgslOutline::take_declaration(Tokens rest) {
@@ -93,13 +101,13 @@ size_t WgslOutline::take_declaration(Tokens rest) {
   const Tokens attributes = rest.first(rest.size() - own.size());
   if (own[0] == "fn" || own[0] == "struct") {
     const Tokens opened = from_sign(own, "{");
-    const Tokens body = opened.first(find_outside(opened.subspan(1), "}") + 2);
+    const Tokens body = opened.first(find_outside(opened.after(1), "}") + 2);
     if (own[0] == "struct") structs_[own[1]] = declared_in(body);
-    if (own[0] == "fn") functions[own[1]] = {attributes, own.subspan(2), body, declared_in(own.subspan(2))};
+    if (own[0] == "fn") functions[own[1]] = {attributes, own.after(2), body, declared_in(own.after(2))};
     return rest.size() - opened.size() + body.size();
   }
   const Tokens statement = own.first(find_outside(own, ";"));
-  if (own[0] == "alias") aliases_[own[1]] = statement.subspan(3);
+  if (own[0] == "alias") aliases_[own[1]] = statement.after(3);
   if (own[0] == "var" && own[1] == "<" && own[2] == "workgroup") workgroup_variables.push_back(declared_by(statement));
   has_overrides = has_overrides || own[0] == "override";
   return attributes.size() + statement.size() + 1;

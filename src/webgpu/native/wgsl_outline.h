@@ -10,8 +10,26 @@
 
 namespace kernelry::webgpu {
 
-// Words and single signs, as parts of the shader's text.
-using Tokens = std::span<const std::string_view>;
+// Words and single signs, as parts of the shader's text. Reaching past them throws, should the syntax be misread.
+class Tokens {
+ public:
+  Tokens() = default;
+  explicit Tokens(std::span<const std::string_view> all) : all_(all) {}
+
+  size_t size() const { return all_.size(); }
+  bool empty() const { return all_.empty(); }
+  auto begin() const { return all_.begin(); }
+  auto end() const { return all_.end(); }
+
+  std::string_view operator[](size_t index) const { return after(index).first(1).all_[0]; }
+  Tokens first(size_t count) const { return Tokens(all_.first(checked(count))); }
+  Tokens after(size_t count) const { return Tokens(all_.subspan(checked(count))); }
+
+ private:
+  size_t checked(size_t count) const;
+
+  std::span<const std::string_view> all_;
+};
 
 std::string_view text_of(Tokens tokens);
 

@@ -21,7 +21,7 @@ class Zeroing {
     if (const auto members = outline_->members_of(type); !members.empty()) {
       for (const Declared& member : members) add(formatted("{}.{}", place, member.name), member.type, counts);
     } else if (type[0] == "array") {
-      const std::vector<Tokens> arguments = items_in(type.subspan(1));
+      const std::vector<Tokens> arguments = items_in(type.after(1));
       counts.push_back(formatted("u32({})", text_of(arguments.at(1))));
       add(place + "[{}]", arguments[0], counts);
     } else {
@@ -46,7 +46,7 @@ class Zeroing {
   // Of a scalar, a vector or a matrix, whose name spells its sizes.
   int bytes_in(Tokens type) const {
     const std::string_view name = type[0];
-    const std::string_view scalar = type.size() > 2 ? outline_->without_aliases(type.subspan(2))[0] : name;
+    const std::string_view scalar = type.size() > 2 ? outline_->without_aliases(type.after(2))[0] : name;
     const int size = scalar == "f16" || name.ends_with('h') ? 2 : 4;
     if (name.starts_with("mat")) return size * (name.at(3) - '0') * (name.at(5) - '0');
     return name.starts_with("vec") ? size * (name.at(3) - '0') : size;
@@ -74,7 +74,7 @@ std::string invocation_count(const WgslOutline::Function& entry) {
   std::string count = "1u";
   const auto attribute = std::ranges::find(entry.attributes, "workgroup_size");
   if (attribute == entry.attributes.end()) fail("main has no workgroup_size");
-  for (const Tokens size : items_in({attribute + 1, entry.attributes.end()}))
+  for (const Tokens size : items_in(entry.attributes.after(attribute + 1 - entry.attributes.begin())))
     count += formatted(" * u32({})", text_of(size));
   return count;
 }
