@@ -43,25 +43,42 @@ Strides strides_for(const Shape& shape, const std::string& layout) {
   return strides;
 }
 
-// Integers are rounded down, and a bool is whether the number is positive.
-void store(const MutableView& view, int64_t offset, double value) {
-  void* element = advance(view.data, offset, view.dtype);
-  if (is_float(view.dtype)) return copy_elements(View(&value, {}), view.dtype, element);
-  if (view.dtype == DType::uint64 && value >= 0x1p63 && value < 0x1p64) value -= 0x1p64;  // which has the same bits
-  const int64_t whole = view.dtype == DType::boolean ? int64_t{value > 0} : Value(std::floor(value)).as_int();
-  copy_elements(View(&whole, {}), view.dtype, element);
+// Side by side. Integers are rounded down, and a bool is whether the number is positive.
+void store(std::span<const double> numbers, DType dtype, void* destination) {
+  const Shape shape{std::ssize(numbers)};
+  if (is_float(dtype)) return copy_elements(View(numbers.data(), shape), dtype, destination);
+  std::vector<int64_t> wholes(numbers.size());
+  std::ranges::transform(numbers, wholes.begin(), [&](double value) {
+    if (dtype == DType::uint64 && value >= 0x1p63 && value < 0x1p64) value -= 0x1p64;  // which has the same bits
+    return dtype == DType::boolean ? int64_t{value > 0} : Value(std::floor(value)).as_int();
+  });
+  copy_elements(View(wholes.data(), shape), dtype, destination);
+}
+
+// As the elements from the `first` on, in row-major order.
+void store(std::span<const double> numbers, const MutableView& view, int64_t first) {
+  if (view.strides == dense_strides(view.shape))
+    return store(numbers, view.dtype, advance(view.data, first, view.dtype));
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+    const int64_t offset = offset_at(view.shape, view.strides, first + i);
+    store(numbers.subspan(i, 1), view.dtype, advance(view.data, offset, view.dtype));
+  }
 }
 
 // The same on every platform, which the standard's distributions are not.
-std::vector<double> seeded_numbers(const Value& range, int64_t count, std::string_view seed) {
+void store_seeded(const Value& range, std::string_view seed, const MutableView& view) {
   if (range.as_list().size() != 2) fail("a range is [low, high]");
   const double low = range.as_list()[0].as_real();
   const double high = range.as_list()[1].as_real();
   std::seed_seq sequence(seed.begin(), seed.end());
   std::mt19937_64 generator(sequence);
-  std::vector<double> numbers(count);
-  for (double& number : numbers) number = low + (high - low) * (static_cast<double>(generator() >> 11) * 0x1p-53);
-  return numbers;
+  constexpr int64_t kBatch = 2048;
+  std::vector<double> numbers;
+  for (int64_t first = 0, count = view.shape.count(); first < count; first += kBatch) {
+    numbers.resize(std::min(kBatch, count - first));
+    for (double& number : numbers) number = low + (high - low) * (static_cast<double>(generator() >> 11) * 0x1p-53);
+    store(numbers, view, first);
+  }
 }
 
 // The port whose types a case runs with, unless it says which.
@@ -139,13 +156,14 @@ Guarded make_input(const Value& spec, DType dtype, std::string_view seed) {
   const Layout layout(dtype_named(merged(name_of(dtype), spec["dtype"]).as_string()), shape,
                       strides_for(shape, merged("dense", spec["layout"]).as_string()));
   const Guarded input = guarded_tensor(layout, NAN);
-  const std::vector<double> numbers = spec["data"].is_defined()
-                                          ? numbers_of(spec["data"])
-                                          : seeded_numbers(merged(List{-1, 1}, spec["range"]), shape.count(), seed);
+  if (!spec["data"].is_defined()) {
+    store_seeded(merged(List{-1, 1}, spec["range"]), seed, writable(input.tensor));
+    return input;
+  }
+  const std::vector<double> numbers = numbers_of(spec["data"]);
   if (std::ssize(numbers) != shape.count())
     fail("the data has {} numbers, but the shape is {}", numbers.size(), to_string(shape));
-  const MutableView view = writable(input.tensor);
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) store(view, offset_at(shape, view.strides, i), numbers[i]);
+  if (!numbers.empty()) store(numbers, writable(input.tensor), 0);
   return input;
 }
 
