@@ -3,8 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE module.cpp arrays.cpp cancellation.cpp cases.cpp generate.cpp
-                    session.cpp values.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE module.cpp arrays.cpp calls.cpp cancellation.cpp cases.cpp
+                    generate.cpp session.cpp values.cpp)
 target_link_libraries(_core PRIVATE kernelry kernelry_internal)
 compile_by_folder(_core)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib

@@ -2,9 +2,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <forward_list>
-
 #include "arrays.h"
+#include "calls.h"
 #include "cancellation.h"
 #include "cases.h"
 #include "core/storage.h"
@@ -20,96 +19,6 @@
 
 namespace kernelry::python {
 namespace {
-
-// As in axes=[0, 1]. An empty list would otherwise become an array of float64.
-bool is_list_of_values(const Package& package, std::string_view key, nb::handle object) {
-  if (!nb::isinstance<nb::list>(object) && !nb::isinstance<nb::tuple>(object)) return false;
-  const std::optional<size_t> port = find_port(package.inputs, key, "x");
-  return port && use_of(package, *port) == Port::Use::values;
-}
-
-// A Python call in C++ terms. It keeps the arrays in place.
-struct PythonCall {
-  PythonCall(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant, nb::handle tunables,
-             nb::handle outputs) {
-    try {
-      arguments.reserve(inputs.size());
-      for (const auto [key, object] : inputs) add_input(kernel.package(), text_of(key, "a key"), object);
-      options.attrs = to_dict(attrs, "attrs");
-      options.tunables = to_dict(tunables, "tunables");
-      if (!variant.is_none()) options.variant = text_of(variant, "variant");
-      if (!outputs.is_none()) add_outputs(kernel.package(), outputs);
-    } catch (const Error& error) {
-      fail("{}: {}", kernel.name(), error.what());
-    }
-  }
-
-  void add_input(const Package& package, std::string_view key, nb::handle object) {
-    if (object.is_none()) return;
-    if (nb::isinstance<Tensor>(object)) {
-      arguments.push_back({key, nb::cast<const Tensor&>(object)});
-      on_device = true;
-    } else if (PyFloat_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) ||
-               nb::isinstance<nb::str>(object) || package.manifest["args"][key].is_defined() ||
-               is_list_of_values(package, key, object)) {
-      arguments.push_back({key, to_value(object, key)});
-    } else {
-      arguments.push_back({key, arrays.emplace_front(object, key, false).view()});
-    }
-  }
-
-  void add_outputs(const Package& package, nb::handle outputs) {
-    if (!nb::isinstance<nb::dict>(outputs)) fail("outputs must be a dict, not {}", type_name_of(outputs));
-    for (const auto [name, object] : nb::borrow<nb::dict>(outputs)) {
-      const std::string_view key = text_of(name, "a key");
-      if (object.is_none()) {
-        options.wanted.emplace_back(key);
-        continue;
-      }
-      if (nb::isinstance<nb::dict>(object)) {
-        options.declared.emplace_back(key, to_value(object, key));
-        continue;
-      }
-      const size_t index = output_index(package, key);
-      destinations.resize(std::max(destinations.size(), index + 1));
-      destinations[index] = nb::borrow(object);
-      if (nb::isinstance<Tensor>(object)) {
-        options.outputs.push_back({key, nb::cast<const Tensor&>(object)});
-        on_device = true;
-      } else {
-        const View& view = arrays.emplace_front(object, key, true).view();
-        options.outputs.push_back({key, MutableView(const_cast<void*>(view.data), view)});
-      }
-    }
-  }
-
-  std::forward_list<BorrowedArray> arrays;
-  std::vector<Argument> arguments;
-  CallOptions options;
-  std::vector<nb::object> destinations;  // by port
-  bool on_device = false;
-};
-
-// Fills `results` under the outputs' call keys.
-void call(const Kernel& kernel, const nb::dict& results, const nb::dict& inputs, nb::handle attrs, nb::handle variant,
-          nb::handle tunables, nb::handle outputs, int opset) {
-  PythonCall call(kernel, inputs, attrs, variant, tunables, outputs);
-  call.options.opset = opset;
-  const Results computed = without_gil([&] { return kernel(call.arguments, call.options); });
-  for (size_t i = 0; i < computed.tensors().size(); ++i) {
-    const Tensor& tensor = computed.tensors()[i];
-    if (!tensor.storage()) continue;
-    nb::object result = i < call.destinations.size() ? call.destinations[i] : nb::object();
-    if (!result.is_valid()) result = call.on_device ? nb::cast(tensor) : as_numpy(tensor);
-    results[computed.key(i).c_str()] = result;
-  }
-}
-
-nb::object explain(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant,
-                   nb::handle tunables, nb::handle outputs) {
-  const PythonCall call(kernel, inputs, attrs, variant, tunables, outputs);
-  return to_python(kernel.explain(call.arguments, call.options));
-}
 
 nb::object output_key(const Kernel& kernel, const std::string& name) {
   const auto index = find_port(kernel.package().outputs, name, "y");
@@ -210,10 +119,9 @@ void warn_in_python(const std::string& text) {
 
 void define_kernel(nb::module_& module) {
   const auto any = nb::arg().none();
-  nb::class_<Kernel>(module, "Kernel")
-      .def("__init__", construct_kernel, any, any, nb::arg(), nb::arg(), nb::arg(), any)
-      .def("call", call, nb::arg(), nb::arg(), any, any, any, any, nb::arg())
-      .def("explain", explain, nb::arg(), any, any, any, any)
+  nb::class_<Kernel> kernel(module, "Kernel");
+  define_calls(module, kernel);
+  kernel.def("__init__", construct_kernel, any, any, nb::arg(), nb::arg(), nb::arg(), any)
       .def("output_key", output_key)
       .def("bench_names", bench_names)
       .def("bench_case", bench_case)

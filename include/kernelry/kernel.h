@@ -13,7 +13,9 @@
 
 namespace kernelry {
 
+class Kernel;
 struct Package;
+struct PreparedCall;
 
 // A tensor or a scalar argument, under its ONNX name or its call key. An input that shapes depend on, such as `axes`,
 // may also be a number or a list.
@@ -63,6 +65,24 @@ class Results {
   std::vector<Tensor> tensors_;
 };
 
+// A call that is checked once, and then runs any number of times on what its tensors hold by then. Copies are the same
+// call.
+class BoundCall {
+ public:
+  // Where all tensors are on a GPU it does not wait, not even to check indices.
+  void start() const;
+  // Gives the outputs, which the next start() writes again, or throws the first fault since the last wait().
+  Results wait() const;
+
+ private:
+  friend class Kernel;
+  BoundCall(const Kernel& kernel, std::shared_ptr<const PreparedCall> prepared, std::span<const Argument> arguments,
+            const CallOptions& options);
+
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
 // Copies share the cache of prepared calls. It may be called from several threads.
 class Kernel {
  public:
@@ -71,6 +91,12 @@ class Kernel {
   Results operator()(std::span<const Argument> arguments, const CallOptions& options = {}) const;
   Results operator()(std::initializer_list<Argument> arguments, const CallOptions& options = {}) const {
     return (*this)(std::span(arguments.begin(), arguments.size()), options);
+  }
+
+  // The memory of views must outlive the result. Inputs that shapes depend on are read now.
+  BoundCall bind(std::span<const Argument> arguments, const CallOptions& options = {}) const;
+  BoundCall bind(std::initializer_list<Argument> arguments, const CallOptions& options = {}) const {
+    return bind(std::span(arguments.begin(), arguments.size()), options);
   }
 
   // Does all that such a call needs to be fast from the first time on, without reading the tensors that it would run

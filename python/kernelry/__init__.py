@@ -6,10 +6,11 @@ from kernelry._cancellation import Cancellation
 from kernelry._core import Error, Tensor, devices, instruction_sets, list_kernels
 from kernelry._device import Device, TuningWarning
 from kernelry._generate import Decoder, generate
-from kernelry._kernel import Kernel, Results, get_kernel
+from kernelry._kernel import BoundCall, Kernel, Results, get_kernel
 from kernelry._session import FallbackWarning, InferenceSession, NodeArg
 
 __all__ = [
+    "BoundCall",
     "Cancellation",
     "Decoder",
     "Device",

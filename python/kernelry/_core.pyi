@@ -56,6 +56,21 @@ class Kernel:
     def name(self) -> str: ...
     def variants(self) -> list[str]: ...
 
+class BoundCall:
+    def __init__(
+        self,
+        kernel: Kernel,
+        inputs: dict[str, Any],
+        attrs: Mapping[str, Any] | None,
+        variant: str | None,
+        tunables: Mapping[str, Any] | None,
+        outputs: dict[str, Any] | None,
+        opset: int,
+        /,
+    ) -> None: ...
+    def start(self) -> None: ...
+    def wait(self, results: dict[str, Any], /) -> None: ...
+
 class Session:
     def __init__(
         self,

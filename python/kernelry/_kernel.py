@@ -43,6 +43,25 @@ class _UnknownOutput(_core.Error, KeyError):
     __str__ = Exception.__str__
 
 
+class BoundCall:
+    """A call that is checked once, and then runs on what its tensors hold by then. Kernel.bind() makes one."""
+
+    def __init__(self, kernel: _core.Kernel, core: _core.BoundCall) -> None:
+        self._kernel = kernel
+        self._core = core
+
+    def start(self) -> None:
+        """Where all tensors are on a GPU it does not wait, not even to check indices."""
+        self._core.start()
+
+    def wait(self) -> Results:
+        """Gives the outputs, which the next start() writes again, or raises the first fault since the last wait()."""
+        results = Results()
+        results._kernel = self._kernel
+        self._core.wait(results)
+        return results
+
+
 class Kernel:
     """An operator on a device. get_kernel() makes one."""
 
@@ -92,6 +111,21 @@ class Kernel:
             results, inputs, attrs, variant, tunables, outputs, 0 if opset is None else count_of(opset, "opset")
         )
         return results
+
+    def bind(
+        self,
+        /,
+        *,
+        attrs: Mapping[str, Any] | None = None,
+        outputs: dict[str, Any] | None = None,
+        variant: str | None = None,
+        tunables: Mapping[str, Any] | None = None,
+        opset: int | None = None,
+        **inputs: Any,
+    ) -> BoundCall:
+        """Such a call, for a loop that repeats it. Inputs that shapes depend on are read now."""
+        version = count_of(opset, "opset")
+        return BoundCall(self._core, _core.BoundCall(self._core, inputs, attrs, variant, tunables, outputs, version))
 
     def explain(
         self,

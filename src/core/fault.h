@@ -1,6 +1,7 @@
 // Faults that only a call's data shows, such as an index out of range.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@ namespace kernelry {
 // The words that one call may note a fault in, all zero at first: a flag, then the offending int64. There are enough
 // of them to keep the next call's aligned for a binding.
 inline constexpr int64_t kFaultWords = 64;
+inline constexpr std::array<uint32_t, kFaultWords> kNoFault{};
 
 // `message` with the offending number in the place of "{}".
 inline std::string fault_text(std::string_view message, int64_t offender) {

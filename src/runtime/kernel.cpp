@@ -10,32 +10,15 @@
 #include "plan/plan.h"
 #include "plan/recipe.h"
 #include "runtime/arguments.h"
+#include "runtime/prepared_call.h"
 
 namespace kernelry {
-namespace {
-
-// Runs `work`, and names the operator in whatever goes wrong.
-template <class Work>
-auto as_operator(const Package& package, const Work& work) {
-  return naming([&] { return package.name; }, work);
-}
-
-}  // namespace
 
 struct Kernel::State {
-  // All that a repeated call needs.
-  struct Prepared {
-    std::vector<std::optional<size_t>> argument_of_input;
-    std::vector<Layout> outputs;
-    std::vector<bool> wanted;
-    CountedAxes counted;  // unless the caller takes the counts, and with them the whole outputs
-    std::unique_ptr<Executable> executable;
-  };
-
   State(std::shared_ptr<const Package> package, Device device)
       : package(std::move(package)), device(std::move(device)) {}
 
-  std::shared_ptr<const Prepared> prepared_for(std::span<const Argument> arguments, const CallOptions& options) {
+  std::shared_ptr<const PreparedCall> prepared_for(std::span<const Argument> arguments, const CallOptions& options) {
     thread_local std::string key;  // keeps its memory from call to call
     write_call_key(key, *package, arguments, options);
     append_bytes(key, device.backend().tuning().edition());
@@ -46,18 +29,18 @@ struct Kernel::State {
     }
     const std::string own_key = key;  // a kernel's factory may itself call a kernel
     MatchedCall matched = match_arguments(*package, arguments, options, device.backend());
-    const Request request = bind(*package, matched.call, device.info());
+    const Request request = kernelry::bind(*package, matched.call, device.info());
     const Choice choice = choose_variant(request, options.variant, options.tunables, &device.backend().tuning());
     const bool takes_counts = matched.call.wanted.size() == request.outputs.size();
-    auto prepared = std::make_shared<const Prepared>(
-        Prepared{std::move(matched.argument_of_input), request.outputs, request.wanted,
-                 takes_counts ? CountedAxes() : request.counted, prepare_call(device.backend(), request, choice)});
+    auto prepared = std::make_shared<const PreparedCall>(
+        PreparedCall{std::move(matched.argument_of_input), request.outputs, request.wanted,
+                     takes_counts ? CountedAxes() : request.counted, prepare_call(device.backend(), request, choice)});
     const std::scoped_lock lock(mutex);
     return cache.insert(own_key, std::move(prepared));
   }
 
   // Only the counts are read back, and then the used parts if they are to be on the host.
-  std::vector<Tensor> run_counted(const Prepared& prepared, std::span<const Argument* const> inputs,
+  std::vector<Tensor> run_counted(const PreparedCall& prepared, std::span<const Argument* const> inputs,
                                   std::span<const Destination*> destinations) const {
     Backend& backend = device.backend();
     const auto there = [](const auto* one) { return one != nullptr && !tensor_of(*one).on_host(); };
@@ -76,7 +59,7 @@ struct Kernel::State {
   std::shared_ptr<const Package> package;
   Device device;
   Mutex mutex;
-  LruCache<std::shared_ptr<const Prepared>> cache{1024};
+  LruCache<std::shared_ptr<const PreparedCall>> cache{1024};
 };
 
 Kernel::Kernel(std::shared_ptr<const Package> package, const Device& device)
@@ -96,10 +79,14 @@ Results Kernel::operator()(std::span<const Argument> arguments, const CallOption
     std::vector<Tensor> results = prepared->counted.empty() || !backend.can_wait()
                                       ? prepared->executable->run(inputs, destinations, nullptr)
                                       : state_->run_counted(*prepared, inputs, destinations);
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (!prepared->wanted[i]) results[i] = Tensor();
-    }
-    return Results(state_->package, std::move(results));
+    return prepared->results(state_->package, std::move(results));
+  });
+}
+
+BoundCall Kernel::bind(std::span<const Argument> arguments, const CallOptions& options) const {
+  return as_operator(package(), [&] {
+    check_tensors(arguments, device().backend());
+    return BoundCall(*this, state_->prepared_for(arguments, options), arguments, options);
   });
 }
 
@@ -114,7 +101,7 @@ Value Kernel::explain(std::span<const Argument> arguments, const CallOptions& op
   return as_operator(package(), [&] {
     check_tensors(arguments, device().backend());
     const MatchedCall matched = match_arguments(package(), arguments, options, device().backend());
-    const Request request = bind(package(), matched.call, device().info());
+    const Request request = kernelry::bind(package(), matched.call, device().info());
     const Choice choice = choose_variant(request, options.variant, options.tunables, &device().backend().tuning());
     Dict outputs;
     for (size_t i = 0; i < request.outputs.size(); ++i) {

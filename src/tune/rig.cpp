@@ -88,8 +88,7 @@ Rig::Rig(Device device, const Request& request, const Sample& sample)
     }
   }
   for (const Layout& layout : layouts_) poison_.push_back(harness::guarded_tensor(layout, harness::kPoison).whole);
-  const std::array<uint32_t, kFaultWords> zeros{};
-  fault_words_ = device_.tensor(View(zeros.data(), {kFaultWords}));
+  fault_words_ = device_.tensor(View(kNoFault.data(), {kFaultWords}));
 }
 
 void Rig::compute_reference(const Package& package, const Sample& sample) {
