@@ -6,6 +6,7 @@
 #include "jinja/evaluate.h"
 #include "jinja/operators.h"
 #include "plan/packed.h"
+#include "webgpu/copying.h"
 #include "webgpu/packing.h"
 #include "webgpu/repeat.h"
 
@@ -158,8 +159,6 @@ class GpuExecutable final : public Executable {
   }
 
  private:
-  static constexpr std::array<uint32_t, kFaultWords> kNoFault{};
-
   struct Step {
     uint64_t id;
     std::shared_ptr<const Object> pipeline;
@@ -198,7 +197,7 @@ class GpuExecutable final : public Executable {
   Tensor bindable(const Tensor& there, bool wants_dense) const {
     if (!is_padded(there)) {
       Tensor padded = allocate(gpu_, there.layout());
-      gpu_->driver->copy(placement_of(there), placement_of(padded));
+      copy_words(*gpu_, placement_of(there), placement_of(padded));
       return padded;
     }
     if (!wants_dense || there.layout().is_dense()) return there;
@@ -229,7 +228,7 @@ class GpuExecutable final : public Executable {
     Tensor output =
         there != nullptr && writes_directly(*there, start, tensors) ? *there : allocate(gpu_, outputs_[index]);
     if (start != nullptr && !lie_together(output, *start))
-      gpu_->driver->copy(placement_of(*start), placement_of(output));
+      copy_words(*gpu_, placement_of(*start), placement_of(output));
     return output;
   }
 

@@ -27,6 +27,7 @@ class Gpu {
   const std::unique_ptr<Driver> driver;
   LruCache<std::shared_ptr<const Object>> pipelines{512};
   std::shared_ptr<const Object> packing;  // see packing_pipeline()
+  std::shared_ptr<const Object> copying;  // see copy_words()
   // Keyed by the step's id and by the handles of buffers; dropped whenever one is freed.
   LruCache<std::shared_ptr<const Object>> bind_groups{4096};
   BufferPool pool{*driver, [this] { bind_groups.clear(); }};

@@ -2,11 +2,11 @@
 
 #include "core/arithmetic.h"
 #include "plan/gpu_storage.h"
+#include "webgpu/helper_shader.h"
 
 namespace kernelry::webgpu {
 namespace {
 
-constexpr int64_t kPackingThreads = 256;
 // Of one dispatch: its workgroups fit along x.
 constexpr int64_t kMaxSlotBytes = int64_t{1} << 27;
 
@@ -22,7 +22,7 @@ void pack(Gpu& gpu, const Placement& slots, const Tensor& twin) {
     const uint64_t bytes = std::min(step, words.bytes - first);
     const std::array<Placement, 2> entries{
         {{slots.buffer, slots.offset + 4 * first, 4 * bytes}, {words.buffer, first, bytes}}};
-    const auto groups = static_cast<uint32_t>(ceil_div(static_cast<int64_t>(bytes), 4 * kPackingThreads));
+    const auto groups = static_cast<uint32_t>(ceil_div(static_cast<int64_t>(bytes), 4 * kHelperThreads));
     gpu.driver->dispatch(pipeline, *gpu.driver->bind(pipeline, entries), {groups, 1, 1});
   }
 }
@@ -30,16 +30,7 @@ void pack(Gpu& gpu, const Placement& slots, const Tensor& twin) {
 }  // namespace
 
 const Object& packing_pipeline(Gpu& gpu) {
-  if (gpu.packing) return *gpu.packing;
-  const PackageFiles files(PackageFiles::Origin::embedded, "common");
-  Dispatch dispatch;
-  dispatch.id = "pack";
-  dispatch.wgsl = files.render("pack.wgsl.jinja", jinja::Scope(nullptr, {{"threads", kPackingThreads}}));
-  dispatch.bindings = {{Binding::Source::input}, {Binding::Source::output, 0, 0, 0, true}};
-  Plan plan;
-  plan.trusted = true;
-  gpu.packing = gpu.driver->compile(dispatch, plan);
-  ++gpu.shaders_compiled;
+  if (!gpu.packing) gpu.packing = compile_helper(gpu, "pack");
   return *gpu.packing;
 }
 

@@ -4,6 +4,7 @@
 #include "core/copy.h"
 #include "core/strided.h"
 #include "plan/gpu_storage.h"
+#include "webgpu/copying.h"
 #include "webgpu/packing.h"
 
 namespace kernelry::webgpu {
@@ -88,7 +89,7 @@ void copy_dense(Gpu& gpu, const Tensor& from, const Tensor& to) {
     read_dense(gpu, {&from, 1}, {&to, 1});
     host_storage(to)->forget_packed();
   } else if (to.storage() != from.storage()) {
-    gpu.driver->copy(placement_of(from), placement_of(to));
+    copy_words(gpu, placement_of(from), placement_of(to));
     note_written(gpu, gpu_storage(to));
   }
 }
