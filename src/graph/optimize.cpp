@@ -46,6 +46,7 @@ void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
       if (!node.removed) repeats.merge(editor, node);
       if (!node.removed) infer_shapes(graph, node);
     }
+    narrow_to_one_row(editor);
   }
   for (const std::vector<Rewrite>& pass : passes()) {
     graph.tidy();

@@ -27,6 +27,9 @@ void fuse_scaled_integer_product(Editor& editor, const Node& node);
 void join_sibling_products(Editor& editor, const Node& node);
 void join_sibling_quantized_products(Editor& editor, const Node& node);
 
+// This one looks at the whole graph.
+void narrow_to_one_row(Editor& editor);
+
 // Remembers the nodes that it is offered, and merges one into an earlier that computes the same.
 class Repeats {
  public:
