@@ -13,7 +13,7 @@ Block whole(const gemm::Problem& p) { return {Shape::filled(p.space().rank(), 0)
 Value attention_pass(const jinja::Arguments& arguments) {
   const Problem p = Problem::from_value(arguments[0]);
   const jinja::Scope& scope = *arguments.scope;
-  const Tiling tiling(p.scores.batch.count(), p.scores.m, p.mix.n, arguments[1], scope.find("device"));
+  const Tiling tiling(p.scores.batch.count(), p.scores.m, p.mix.n, 0, arguments[1], scope.find("device"));
   gemm::Pass pass;
   pass.uniforms = {{"keys", p.scores.n}, {"depth", p.scores.k}, {"columns", p.mix.n}, {"scale", p.scores.alpha}};
   tiling.add_uniforms(pass.uniforms);

@@ -160,18 +160,40 @@ class HeadsPlanner {
   }
 
   void add_tiled() {
-    Tiling tiling(p_.starts ? p_.heads : p_.batch * p_.heads, p_.starts ? p_.tokens : p_.queries, p_.columns, tunables_,
-                  device_);
+    const bool may_split = !is_scattered() && p_.block == 0 && p_.columns > 0;
+    const int64_t shared_keys = may_split ? std::min(p_.capacity, p_.left + p_.right + 1) : 0;
+    Tiling tiling(p_.starts ? p_.heads : p_.batch * p_.heads, p_.starts ? p_.tokens : p_.queries, p_.columns,
+                  shared_keys, tunables_, device_);
     // Wherever an entry's rows end, it needs at most one more tile.
     if (p_.starts) tiling.rows = (p_.tokens / tiling.queries + p_.batch) * tiling.queries;
     HeadsPass one(p_, *scope_);
     tiling.add_uniforms(one.pass.uniforms);
     one.add({{"keys", p_.capacity}});
     one.form.emplace_back("queries", tiling.queries);
-    is_scattered() ? bind_scattered(one) : bind_matrices(one);
+    const bool split = tiling.parts > 1;
+    one.form.emplace_back("split", split);
+    is_scattered() ? bind_scattered(one) : bind_matrices(one, !split);
     bind_attended(one);
-    one.bind_sinks();
+    if (split) {
+      one.bind("partial", {"partial", p_.y}, true);
+      one.add({{"parts", tiling.parts}});
+      add_merge(p_.batch * p_.heads * p_.queries, p_.y.head / p_.columns, tiling.parts);
+    } else {
+      one.bind_sinks();
+    }
     add("tiled", std::move(one), tiling.workgroups());
+  }
+
+  // A slot is a row of the result, and those of one head lie `head_slots` from the next one's.
+  void add_merge(int64_t slots, int64_t head_slots, int64_t parts) {
+    sizes_.emplace_back("partial", slots * parts * (p_.columns + 2));
+    HeadsPass one(p_, *scope_);
+    one.bind("partial", {"partial", {}});
+    one.bind("y", result(), true);
+    one.bind_sinks();
+    one.add({{"slots", slots}, {"head_slots", head_slots}});
+    one.form.emplace_back("parts", parts);
+    add("merge", std::move(one), ceil_div(slots * p_.columns, 64));
   }
 
   void bind_attended(HeadsPass& one) const {
@@ -202,7 +224,7 @@ class HeadsPlanner {
   }
 
   // For gemm's loaders.
-  void bind_matrices(HeadsPass& one) const {
+  void bind_matrices(HeadsPass& one, bool with_result) const {
     // The batch is (batch, key heads, group, 1). The block starts one step along its last axis, which is the offset.
     const auto block = [&](int64_t columns, int64_t depth) {
       return Block{{0, 0, 0, 0, 0, 0, 1}, {p_.queries, columns, depth, p_.batch, p_.kv_heads, p_.group(), 1}};
@@ -218,7 +240,7 @@ class HeadsPlanner {
     one.pass.add_factor("q", tensor(q_), strides(q_.rows, false, q_.rows.row, 0, 1), scores, gemm::kM, "m");
     one.pass.add_factor("kt", tensor(keys_), strides(k, true, 0, k.row, 1), scores, gemm::kN, "keys");
     one.pass.add_factor("v", tensor(values_), strides(v, true, 0, 1, v.row), mix, gemm::kN, "columns");
-    one.pass.add_rows("y", tensor(result()), strides(p_.y, false, p_.y.row, 1, 0), mix, "columns");
+    if (with_result) one.pass.add_rows("y", tensor(result()), strides(p_.y, false, p_.y.row, 1, 0), mix, "columns");
   }
 
   // It takes on the query's rotation and the cache's update as far as the device has bindings for them.
@@ -254,15 +276,7 @@ class HeadsPlanner {
         {{"lanes", form.lanes}, {"sharing", form.sharing}, {"threads", form.threads}, {"vectors", vectors}});
     const int64_t heads = p_.entries() * p_.heads;
     add("token", std::move(one), heads / form.sharing * form.parts);
-    if (form.parts == 1) return;
-
-    sizes_.emplace_back("partial", heads * form.parts * (p_.columns + 2));
-    HeadsPass merge(p_, *scope_);
-    merge.bind("partial", partial);
-    merge.bind("y", result(), true);
-    merge.bind_sinks();
-    merge.form.emplace_back("parts", form.parts);
-    add("merge", std::move(merge), ceil_div(heads * p_.columns, 64));
+    if (form.parts > 1) add_merge(heads, 1, form.parts);
   }
 
   // The scores at an earlier step are those of a problem without the later ones.

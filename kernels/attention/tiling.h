@@ -1,6 +1,8 @@
 // How attention.wgsl.jinja's workgroups cover the output.
 #pragma once
 
+#include <bit>
+
 #include "core/arithmetic.h"
 #include "gemm/gpu_access.h"
 
@@ -9,17 +11,26 @@ namespace kernelry::attention {
 struct Tiling {
   // A workgroup's keys in one step, and its columns of v. The shader relies on both.
   static constexpr int64_t kSide = 64;
+  static constexpr int64_t kMostParts = 8;
 
-  Tiling(int64_t matrices, int64_t rows, int64_t columns, const Value& tunables, const Value& device)
+  // Several workgroups may share the `keys` that a query sees at most; 0 rules that out.
+  Tiling(int64_t matrices, int64_t rows, int64_t columns, int64_t keys, const Value& tunables, const Value& device)
       : matrices(matrices), rows(rows), column_tiles(ceil_div(columns, kSide)) {
+    // Until they fill the GPU twice, the time is that of one workgroup's walk along its keys.
+    const int64_t units = gemm::compute_units(tunables, device);
+    if (keys > 0) {
+      const int64_t guess = std::min(6 * units / std::max<int64_t>(workgroups(), 1), keys / (2 * kSide));
+      const int64_t wanted = tunables["keyParts"].as_int() > 0 ? tunables["keyParts"].as_int() : guess;
+      parts = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, kMostParts)));
+    }
     // More queries share each key's load, if that leaves each compute unit a few workgroups. 64 gain nothing on an
     // H100.
     constexpr int64_t kStorageOf32 = 21 << 10;
     const bool fits = device["limits"]["maxComputeWorkgroupStorageSize"].as_int() >= kStorageOf32;
-    if (!fits || rows <= 16 || workgroups() < 2 * gemm::compute_units(tunables, device)) queries = 16;
+    if (!fits || rows <= 16 || workgroups() < 2 * units) queries = 16;
   }
 
-  int64_t workgroups() const { return matrices * column_tiles * ceil_div(rows, queries); }
+  int64_t workgroups() const { return matrices * column_tiles * ceil_div(rows, queries) * parts; }
 
   void add_uniforms(Dict& uniforms) const {
     uniforms.insert(
@@ -31,6 +42,7 @@ struct Tiling {
   int64_t rows;
   int64_t column_tiles;
   int64_t queries = 32;  // of a workgroup
+  int64_t parts = 1;     // the workgroups that share their keys
 };
 
 }  // namespace kernelry::attention

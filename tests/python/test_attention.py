@@ -72,6 +72,31 @@ def test_decoding_in_a_long_cache(any_device, heads, kv_heads, size):
     check_decoding(any_device, heads, kv_heads, size, 4096, [1, 254, 1, 1, 40, 1])
 
 
+def attention_cases():
+    def normal(*shape):
+        return random_array(sum(shape), shape)
+
+    mask = random_array(0, (37, 300)) > 0
+    mask[3], mask[4, :200] = False, False
+    heads = {"Q": normal(2, 4, 37, 16), "K": normal(2, 2, 300, 16), "V": normal(2, 2, 300, 70)}
+    yield "ai.onnx.Attention", {**heads, "attn_mask": mask}, {}
+    cached = {"query": normal(2, 50, 8 * 16), "past_key": normal(2, 2, 256, 16), "past_value": -normal(2, 2, 256, 16)}
+    cached |= {"seqlens_k": np.int32([249, 70]), "total_sequence_length": np.int32(250), "head_sink": normal(4)}
+    for window in (-1, 90):
+        yield GQA, cached, {"num_heads": 4, "kv_num_heads": 2, "local_window_size": window}
+
+
+@pytest.mark.parametrize("parts", [2, 8])
+@pytest.mark.parametrize(("name", "inputs", "attrs"), list(attention_cases()))
+def test_workgroups_that_share_a_prompts_keys(parts, name, inputs, attrs):
+    gpu, cpu = (kernelry.get_kernel(name, device=device) for device in ("webgpu", "cpu"))
+    settings = {"attrs": attrs, "tunables": {"keyParts": parts}}
+    assert gpu.explain(**inputs, **settings)["dispatches"][-1]["id"] == "merge"
+    expected = cpu(**inputs, attrs=attrs)
+    for key, result in gpu(**inputs, **settings).items():
+        np.testing.assert_allclose(result, expected[key], rtol=1e-5, atol=2e-6)
+
+
 def test_threads_change_no_bit():
     joined = random_array(1, (403, 16 * 64))
     one, three = (decode(kernelry.Device("cpu", threads=n), joined, 8, 4, 512, [400, 1, 1, 1]) for n in (1, 3))
