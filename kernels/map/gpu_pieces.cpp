@@ -32,8 +32,10 @@ Value piece_of(const Formula& formula, const Block& block, const std::vector<Wal
   // Each run fills in the first two words, if the manifest's `random` holds.
   if (uses(formula, "uniform")) uniforms.insert(uniforms.begin(), {{"entropy", 0}, {"entropy_high", 0}});
   for (size_t axis = 1; axis < quads.rank(); ++axis) uniforms.emplace_back(formatted("size{}", axis), quads[axis]);
-  // Rows with integers among them are masks, as long as a sequence, and one shader should serve every length.
-  const bool vectors = quads.rank() == 1 || std::ranges::all_of(walks, is_float, &Walk::dtype);
+  // Rows with integers among them are masks, as long as a sequence, and one shader should serve every length,
+  // unless the call is large.
+  const bool vectors =
+      quads.rank() == 1 || quads.count() >= 1 << 20 || std::ranges::all_of(walks, is_float, &Walk::dtype);
   List operands;
   List tensors;
   for (const Walk& walk : walks) {
