@@ -9,7 +9,7 @@ import statistics
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ LARGE = 4 << 20
 PATIENCE = 30  # seconds, to prepare a case or to time it
 _NODES = 24  # enough to hide the cost of the peer's run
 _RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout")
+_NO_KERNEL = "NOT_IMPLEMENTED|NOT implemented|fallback to CPU EP|default CPU EP|Provider type for"
+_VIEWS = re.compile(r"ai\.onnx\.(Reshape|Flatten|Squeeze|Unsqueeze|Identity|Shape|Size|Constant)$")
 
 
 @dataclasses.dataclass
@@ -84,8 +86,15 @@ def _ours(case: PackageCase, results: dict[str, Array], copies: int) -> Contesta
         outputs = {key: None if case.counted else place(array) for key, array in results.items()}
         return {**inputs, "outputs": outputs, **case.settings}
 
-    sets, kernel = itertools.cycle([arguments() for _ in range(copies)]), case.kernel
-    return Contestant("kernelry", lambda: kernel(**next(sets)), device.synchronize)
+    def ready(given: dict[str, Any]) -> Callable[[], object]:
+        return partial(case.kernel, **given) if case.counted else case.kernel.bind(**given).start
+
+    calls = [ready(arguments()) for _ in range(copies)]
+    for call in calls:
+        call()
+    device.synchronize()
+    rotation = itertools.cycle(calls)
+    return Contestant("kernelry", lambda: next(rotation)(), device.synchronize)
 
 
 def _peer_on_cpu(case: PackageCase, schema: Any, results: dict[str, Array], threads: int) -> Contestant:
@@ -108,6 +117,8 @@ def _peer_on_cpu(case: PackageCase, schema: Any, results: dict[str, Array], thre
 
 def _peer_on_gpu(case: PackageCase, schema: Any, results: dict[str, Array], copies: int) -> Contestant:
     """Nodes back to back, captured if they can be, with all tensors on the GPU."""
+    if _VIEWS.match(case.kernel.name):
+        raise LeftOutError("it is a view, or known from shapes, so in a model neither side computes it")
     count = 2 if case.kernel.device.info["adapterInfo"]["isFallbackAdapter"] else _NODES
     constants = case.moved_attributes(schema)
     constants |= {f"{each.key} {copy}": each.array for each in case.inputs for copy in range(min(copies, count))}
@@ -148,9 +159,9 @@ def _first_that_runs(case: PackageCase, attempt: Callable[[Any], Contestant]) ->
             raise
         except Exception as error:  # its errors share no base class
             reasons.append(" ".join(str(error).split()))
-    if not reasons:
+    if not reasons or all("official support for domain" in reason for reason in reasons):
         raise LeftOutError(f"{ort_peer.NAME} lacks the operator")
-    if any(re.search("NOT_IMPLEMENTED|fallback to CPU EP|default CPU EP", reason) for reason in reasons):
+    if any(re.search(_NO_KERNEL, reason) for reason in reasons):
         raise LeftOutError(f"{ort_peer.NAME} has no kernel for it on this device")
     raise LeftOutError(f"{ort_peer.NAME} refuses it: {reasons[0][-160:]}")
 
@@ -190,6 +201,14 @@ def _watched(operator: str, name: str) -> Iterator[None]:
         faulthandler.cancel_dump_traceback_later()
 
 
+def open_devices(kind: str, threads: int, locks: Path) -> None:
+    """One process at a time: drivers stall when many open a GPU at once, and that would also disturb a timing."""
+    with turns.timing(locks), _watched("opening", kind):
+        device_for(kind, threads)
+        if kind != "cpu":
+            ort_peer.webgpu_fence()()
+
+
 def race(cases: list[tuple[str, str]], kind: str, threads: int, rounds: int, locks: Path) -> list[Outcome]:
     with turns.preparing(locks):
         prepared = []
@@ -199,7 +218,7 @@ def race(cases: list[tuple[str, str]], kind: str, threads: int, rounds: int, loc
     with turns.timing(locks):
         for outcome, contestants in prepared:
             with _watched(outcome.operator, outcome.case):
-                times = alternate(contestants, rounds, 0.01 if kind == "cpu" else 0.006, on_cpu=kind == "cpu")
+                times = alternate(contestants, rounds, 0.01, on_cpu=kind == "cpu")
             outcome.seconds, outcome.peer_seconds = (
                 statistics.median(times.get(who, [0])) for who in ("kernelry", ort_peer.NAME)
             )

@@ -16,15 +16,11 @@ from pathlib import Path
 from queue import SimpleQueue
 
 import kernelry
-from collection_race import PATIENCE, Outcome, device_for, race
+from collection_race import PATIENCE, Outcome, device_for, open_devices, race
 from gpu_suites import COPY, beside_copy
 
 # A process prepares this many cases before it waits for its turn, which evens out the waiting.
 _GROUP = 3
-
-
-def _new_worker() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def _outcomes(kind: str, threads: int, rounds: int, pattern: str) -> Iterator[Outcome]:
@@ -35,17 +31,18 @@ def _outcomes(kind: str, threads: int, rounds: int, pattern: str) -> Iterator[Ou
         cases += [(operator, name) for name in names]
         if not names:
             yield Outcome(operator, "", "it has no case: it computes nothing itself, or not on this device")
-    jobs, size = (1, 1) if kind == "cpu" else (max(1, (os.cpu_count() or 1) - 2), _GROUP)
+    jobs, size = (1, 1) if kind == "cpu" else (max(1, (os.cpu_count() or 1) * 3 // 4), _GROUP)
     workers: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
-    for _ in range(jobs):
-        workers.put(_new_worker())
+
+    def new_worker() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), open_devices, (kind, threads, Path(locks)))
 
     def raced(group: list[tuple[str, str]]) -> list[Outcome]:
         worker = workers.get()
         try:
             return worker.submit(race, group, kind, threads, rounds, Path(locks)).result()
         except BrokenProcessPool:
-            worker = _new_worker()
+            worker = new_worker()
         finally:
             workers.put(worker)
         if len(group) == 1:
@@ -54,6 +51,8 @@ def _outcomes(kind: str, threads: int, rounds: int, pattern: str) -> Iterator[Ou
 
     groups = math.ceil(len(cases) / size)
     with tempfile.TemporaryDirectory() as locks, ThreadPoolExecutor(jobs) as pool:
+        for _ in range(jobs):
+            workers.put(new_worker())
         for done in as_completed([pool.submit(raced, cases[first::groups]) for first in range(groups)]):
             yield from done.result()
     for _ in range(jobs):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import onnxruntime
 
+import bandwidth_suite
 import collection_suite
 import cpu_suites
 import gpu_suites
@@ -31,6 +32,7 @@ GPU_SUITES = ["gpu-gemm", "gpu-few-rows", "gpu-map", "gpu-models", "gpu-load", "
 SLOW_SUITES = [
     "cpu-collection",
     "gpu-collection",
+    "gpu-bandwidth",
     "cpu-growth",
     "gpu-growth",
     "cpu-cycles",
@@ -86,6 +88,8 @@ def _texts(options: argparse.Namespace) -> Iterator[str]:
         if name.endswith("-collection"):
             for threads in options.threads if kind == "cpu" else [0]:
                 yield collection_suite.text(kind, threads, options.rounds, options.operators, options.out)
+        if name == "gpu-bandwidth":
+            yield bandwidth_suite.table(kernelry.Device.shared(kind), options.rounds)
         if name == "download":
             yield js_suites.download()
         if name == "gpu-one-token":

@@ -59,7 +59,8 @@ def _time_calls(contestant: Contestant, calls: int) -> float:
 def _calls_for(contestant: Contestant, seconds: float) -> int:
     _time_calls(contestant, 1)  # compiles and packs
     calls = 1
-    while (each := _time_calls(contestant, calls)) * calls < seconds / 4:
+    # Twice, since after one stall there would be so few calls that the wait at their end would be most of the time.
+    while (each := min(_time_calls(contestant, calls) for _ in range(2))) * calls < seconds / 2:
         calls *= 4
     return max(1, round(seconds / each))
 
