@@ -74,8 +74,11 @@ Value rotary_problem(const jinja::Arguments& a) {
            positions.is_defined() ? "positionIds is" : "cos starts with", to_string(tokens), to_string(x.shape),
            shape[0], shape[1]);
   }
+  const Strides strides = by_token_and_head(x.strides, size);
+  const bool aligned = strides[3] == 1 && (strides[0] | strides[1] | strides[2] | size | turned / 2) % 4 == 0;
   return Dict{{"shape", shape},
-              {"xStrides", by_token_and_head(x.strides, size)},
+              {"xStrides", strides},
+              {"aligned", aligned},
               {"yStrides", by_token_and_head(dense_strides(x.shape), size)},
               {"pairs", turned / 2},
               {"interleaved", a[1]["interleaved"].truthy()},
