@@ -68,7 +68,6 @@ export class Runtime {
 
   /** Lets the GPU catch up, and the thread's other tasks run. */
   async rest(): Promise<void> {
-    this.driver?.stream.submit();
     await this.idle();
     await this.wait(new Promise((resolve) => setTimeout(resolve)));
   }

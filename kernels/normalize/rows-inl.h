@@ -8,6 +8,7 @@
 
 #include <limits>
 
+#include "cpu/extremes-inl.h"
 #include "map/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -47,11 +48,7 @@ HWY_INLINE T largest_of(const T* row, int64_t padded) {
   const hn::ScalableTag<T> d;
   Batch<T> largest = Batch<T>::load(row);
   for (int64_t i = Batch<T>::kSize; i < padded; i += Batch<T>::kSize) largest = max(largest, Batch<T>::load(row + i));
-  const auto both = hn::Max(hn::Max(largest.v[0], largest.v[1]), hn::Max(largest.v[2], largest.v[3]));
-  // Highway's portable target would give the lowest finite number for these.
-  constexpr T kNone = -std::numeric_limits<T>::infinity();
-  if (HWY_TARGET == HWY_EMU128 && hn::AllTrue(d, hn::Eq(both, hn::Set(d, kNone)))) return kNone;
-  return hn::GetLane(hn::MaxOfLanes(d, both));
+  return largest_lane(d, hn::Max(hn::Max(largest.v[0], largest.v[1]), hn::Max(largest.v[2], largest.v[3])));
 }
 
 // Replaces each x by exp(x - largest), and returns their sum.

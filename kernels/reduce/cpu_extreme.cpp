@@ -8,6 +8,7 @@
 #include "core/types.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
+#include "cpu/extremes-inl.h"
 #include "cpu/vector_kernel.h"
 #include "reduce/problem.h"
 
@@ -70,10 +71,7 @@ class ExtremeKernel final : public CpuKernel {
         nan = hn::Or(nan, hn::IsNaN(next));
       }
       if (!hn::AllFalse(d, nan)) return NAN;
-      const float found = hn::GetLane(largest_ ? hn::MaxOfLanes(d, high) : hn::MinOfLanes(d, low));
-      // Highway's portable target gives the finite bound where all are infinite.
-      if (std::abs(found) == std::numeric_limits<float>::max()) i = 0;
-      if (i > 0) best = found;
+      best = largest_ ? largest_lane(d, high) : smallest_lane(d, low);
     }
     for (; i < count; ++i) best = beats(values[i], best) ? values[i] : best;
     return best;

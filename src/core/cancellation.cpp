@@ -5,7 +5,6 @@
 
 #include "core/clock.h"
 #include "core/text.h"
-#include "kernelry/cancellation.h"
 
 namespace kernelry {
 
@@ -22,9 +21,6 @@ namespace {
 constexpr double kSecondsBetweenSignalChecks = 0.1;
 
 void (*signal_check)() = nullptr;
-
-// Weak, because one may end on another thread, or out of turn.
-using Cancellations = std::vector<std::weak_ptr<Cancellation::State>>;
 
 Cancellations& cancellations() {
   thread_local Cancellations all;
@@ -70,9 +66,9 @@ void breathe() {
   signal_check();
 }
 
-Deputy::Deputy(const void* cancellations) { borrowed = static_cast<const Cancellations*>(cancellations); }
+Deputy::Deputy(const Cancellations* cancellations) { borrowed = cancellations; }
 Deputy::~Deputy() { borrowed = nullptr; }
-const void* Deputy::of_this_thread() { return &cancellations(); }
+const Cancellations* Deputy::of_this_thread() { return &cancellations(); }
 
 void set_signal_check(void (*check)()) { signal_check = check; }
 

@@ -1,7 +1,14 @@
 // The places where long work asks whether it is to stop.
 #pragma once
 
+#include <vector>
+
+#include "kernelry/cancellation.h"
+
 namespace kernelry {
+
+// Those that cover a thread. Weak, because one may end on another thread, or out of turn.
+using Cancellations = std::vector<std::weak_ptr<Cancellation::State>>;
 
 // Throws if one of this thread's Cancellations says so.
 void check_cancellation();
@@ -13,12 +20,12 @@ void breathe();
 class Deputy {
  public:
   // What of_this_thread() gave there.
-  explicit Deputy(const void* cancellations);
+  explicit Deputy(const Cancellations* cancellations);
   Deputy(const Deputy&) = delete;
   Deputy& operator=(const Deputy&) = delete;
   ~Deputy();
 
-  static const void* of_this_thread();
+  static const Cancellations* of_this_thread();
 };
 
 // That code, which may throw. It is set once, before any work.

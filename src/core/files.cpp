@@ -30,8 +30,9 @@ void refuse_stand_in(std::string_view bytes, std::string_view wanted) {
   start.remove_prefix(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
   if (start.starts_with("version https://git-lfs"))
     fail("this is a Git LFS pointer, not {}; `git lfs pull` fetches that", wanted);
+  const std::string lowered = lower_case(start);
   for (const std::string_view tag : {"<!doctype", "<html", "<head", "<body", "<!--", "<?xml"}) {
-    if (lower_case(start).starts_with(tag)) fail("this is an HTML page, not {}", wanted);
+    if (lowered.starts_with(tag)) fail("this is an HTML page, not {}", wanted);
   }
 }
 

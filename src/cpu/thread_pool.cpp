@@ -150,7 +150,7 @@ class ThreadPool::Team {
   std::vector<Share> shares_;
   void (*task_)(const void*, size_t) = nullptr;
   const void* state_ = nullptr;
-  const void* cancellations_ = nullptr;
+  const Cancellations* cancellations_ = nullptr;
   std::exception_ptr failure_;
   std::atomic<bool> failed_{false};
   std::atomic<bool> busy_{false};

@@ -70,9 +70,11 @@ Tensor Initializers::tensor_of(formats::TensorProto& proto) {
   const Layout& layout = proto.layout;
   const uint64_t needed = bytes_of(layout.dtype, layout.shape.count());
   if (const auto found = remote_.find(proto.reference["location"]); proto.external && found != remote_.end()) {
-    std::string start(std::min<uint64_t>(found->second.size, 256), ' ');
-    found->second.fetch(0, start.size(), start.data());
-    in_context(found->first, [&] { refuse_stand_in(start, "the model's data"); });
+    if (remote_checked_.insert(found->first).second) {
+      std::string start(std::min<uint64_t>(found->second.size, 256), ' ');
+      found->second.fetch(0, start.size(), start.data());
+      in_context(found->first, [&] { refuse_stand_in(start, "the model's data"); });
+    }
     const auto range = range_of(proto, needed, found->second.size);
     if (range.second != needed) fail("it has {} bytes, but its type and shape need {}", range.second, needed);
     const auto fetch = [fetch = found->second.fetch, range](void* to) { fetch(range.first, range.second, to); };

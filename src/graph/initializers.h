@@ -3,6 +3,8 @@
 
 #include <map>
 
+#include <set>
+
 #include "formats/tensor_files.h"
 #include "formats/tensor_proto.h"
 #include "graph/nibbles.h"
@@ -37,6 +39,7 @@ class Initializers {
   std::shared_ptr<const Bytes> model_;
   std::string path_;
   RemoteFiles remote_;
+  std::set<std::string> remote_checked_;
   std::map<std::string, std::shared_ptr<const Bytes>> external_;
 };
 
