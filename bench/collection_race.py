@@ -138,13 +138,13 @@ def _peer_on_gpu(case: PackageCase, schema: Any, results: dict[str, Array], copi
             binding.bind_ortvalue_output(declared.name, memory)
         for _ in range(2):  # the capture, then a replay
             session.run_with_iobinding(binding)
+        _compare(case.kernel.name, results, binding.copy_outputs_to_cpu())
         return session, binding
 
     try:
         session, binding = prepared(capture=True)
-    except Exception:  # its errors share no base class
+    except Exception:  # its errors share no base class; a replay may also be wrong, as it leaves out buffers' copies
         session, binding = prepared(capture=False)
-    _compare(case.kernel.name, results, binding.copy_outputs_to_cpu())
     return Contestant(ort_peer.NAME, lambda: session.run_with_iobinding(binding), ort_peer.webgpu_fence(), count)
 
 
