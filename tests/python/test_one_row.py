@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from graphs import Graph
+import kernelry
+import llamas
+from graphs import Graph, operators
 
 
 def layer(g, shape=(2, "n", 8)):
@@ -54,3 +56,11 @@ def test_a_rank_that_only_the_run_tells(device):
     g = Graph()
     x = g.Squeeze(g.input(1, 5, 8, declared=("batch", 5, 8)))
     assert rows_multiplied(g, g.Gather(g.MatMul(x, g.normal(8, 4)), np.int64(0), axis=1), device=device) == [5]
+
+
+def test_the_last_layer_of_a_language_model():
+    session = kernelry.InferenceSession(llamas.exported("tiny", "q4", llamas.PRUNED) / "model.onnx", "cpu")
+    names = operators(session.nodes())
+    after = names[len(names) - names[::-1].index("GroupQueryAttention") :]
+    assert after.count("Slice") >= 1
+    assert "Slice" not in after[after.index("GatedSwish") :]

@@ -34,15 +34,37 @@ size_t inputs_with_rows(const Editor& editor, const Node& node) {
   return norm && node.attr("axis") == -1 && has_weights(1, 1) ? 1 : 0;
 }
 
+// By value; -1 where it is not known.
+using Ranks = std::vector<int64_t>;
+
+// Samples end at an attention whose cache is sized by data, so this goes on from there.
+Ranks ranks_in(const Editor& editor) {
+  const Graph& graph = editor.graph();
+  Ranks ranks;
+  for (const ValueFacts& facts : graph.values) ranks.push_back(facts.sample ? std::ssize(*facts.sample) : -1);
+  for (const Node& node : graph.nodes) {
+    if (node.removed) continue;
+    if (is_op(node, "com.microsoft.GroupQueryAttention") && node.outputs[0] != kAbsent) ranks[node.outputs[0]] = 3;
+    Ranks given;
+    for (size_t port = 0, count = inputs_with_rows(editor, node); port < count; ++port)
+      given.push_back(ranks[node.input(port)]);
+    if (given.empty() || std::ranges::min(given) < 0) continue;
+    for (const ValueId output : node.outputs) {
+      if (output != kAbsent) ranks[output] = std::ranges::max(given);
+    }
+  }
+  return ranks;
+}
+
 // The nodes whose results serve only `gather`, each before those that it reads.
-std::vector<const Node*> nodes_before(const Editor& editor, const Node& gather) {
+std::vector<const Node*> nodes_before(const Editor& editor, const Node& gather, const Ranks& ranks) {
   std::vector<const Node*> found;
   std::set<const Node*> members{&gather};
   const auto stays_inside = [&](ValueId value) {
     const auto is_member = [&](const Node* user) { return members.contains(user); };
     return value == kAbsent || (!editor.is_output(value) && std::ranges::all_of(editor.users(value), is_member));
   };
-  const auto has_rank = [&](ValueId value) { return editor[value].sample.has_value(); };
+  const auto has_rank = [&](ValueId value) { return value < std::ssize(ranks) && ranks[value] >= 0; };
   for (std::vector<ValueId> open{gather.input(0)}; !open.empty();) {
     const Node* node = editor.producer(open.back());
     open.pop_back();
@@ -58,13 +80,13 @@ std::vector<const Node*> nodes_before(const Editor& editor, const Node& gather) 
 }
 
 // The first and the last are the rows that a tensor still has where it is broadcast along them.
-void narrow_before(Editor& editor, const Node& gather) {
+void narrow_before(Editor& editor, const Node& gather, const Ranks& ranks) {
   const std::optional<double> index = editor.scalar(gather.input(1));
-  const std::optional<Shape>& shape = editor[gather.input(0)].sample;
-  if ((index != 0.0 && index != -1.0) || !shape) return;
-  if (const int64_t axis = gather.attr("axis").as_int(); axis != -2 && axis != std::ssize(*shape) - 2) return;
-  const std::vector<const Node*> nodes = nodes_before(editor, gather);
-  if (shape->rank() < 2 || std::ranges::none_of(nodes, [](const Node* node) { return is_product(*node); })) return;
+  const int64_t rank = ranks[gather.input(0)];
+  if ((index != 0.0 && index != -1.0) || rank < 2) return;
+  if (const int64_t axis = gather.attr("axis").as_int(); axis != -2 && axis != rank - 2) return;
+  const std::vector<const Node*> nodes = nodes_before(editor, gather, ranks);
+  if (std::ranges::none_of(nodes, [](const Node* node) { return is_product(*node); })) return;
 
   const auto constant = [&](int64_t number) {
     return editor.add_constant(gather.name + "/bound", dense_copy(View(&number, {1})));
@@ -77,7 +99,7 @@ void narrow_before(Editor& editor, const Node& gather) {
     const Node& node = **each;
     for (size_t port = 0, count = inputs_with_rows(editor, node); port < count; ++port) {
       const ValueId input = node.input(port);
-      if (editor[input].sample.value_or(Shape()).rank() < 2) continue;
+      if (ranks[input] < 2) continue;
       if (!narrowed.contains(input))
         narrowed[input] = editor.add(editor[input].name + "/row", node_of("Slice", {input, start, end, axis}));
       editor.set_input(node, port, narrowed[input]);
@@ -100,8 +122,9 @@ bool ranks_are_certain(const Graph& graph) {
 void narrow_to_one_row(Editor& editor) {
   const Graph& graph = editor.graph();
   if (!ranks_are_certain(graph)) return;
+  const Ranks ranks = ranks_in(editor);
   for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
-    if (!graph.nodes[i].removed && is_op(graph.nodes[i], "Gather")) narrow_before(editor, graph.nodes[i]);
+    if (!graph.nodes[i].removed && is_op(graph.nodes[i], "Gather")) narrow_before(editor, graph.nodes[i], ranks);
   }
 }
 
