@@ -18,8 +18,16 @@ struct Tile {
   bool vectors = false;
 };
 
+int64_t power_of_two(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
+
+Tile tile_of_fours(const Problem& p) {
+  constexpr int64_t kThreads = 256;
+  // A softmax also keeps its powers, so it takes fewer rows.
+  const int64_t lanes = std::min<int64_t>(power_of_two(ceil_div(p.columns, 8)), p.is_norm() ? 32 : 64);
+  return {lanes, kThreads / lanes, ceil_div(p.columns, lanes), true};
+}
+
 Tile tile_for(const Problem& p) {
-  const auto power_of_two = [](int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); };
   // A softmax's rows follow the sequence's length, so one shader serves them all unless the call is large.
   const bool large = p.rows * p.columns >= 1 << 20;
   const bool fitted = p.is_norm() || large;
@@ -39,11 +47,13 @@ Tile tile_for(const Problem& p) {
 Value normalize_pass(const jinja::Arguments& arguments) {
   const Problem p = Problem::from_value(arguments[0]);
   const List& outputs = arguments.scope->find("outputs").as_list();
-  const Tile tile = tile_for(p);
+  const bool fours = arguments[0]["inFours"].truthy();
+  const Tile tile = fours ? tile_of_fours(p) : tile_for(p);
+  const int64_t rows = p.rows / (fours ? 4 : 1);
   const bool vectors = tile.vectors;
-  Dict uniforms{{"rows", p.rows}, {"columns", p.columns}, {"step", p.step}, {"epsilon", p.epsilon}};
+  Dict uniforms{{"rows", rows}, {"columns", p.columns}, {"step", p.step / (fours ? 4 : 1)}, {"epsilon", p.epsilon}};
   Dict form{{"kind", arguments[0]["kind"]}, {"activation", p.activation}, {"vectors", vectors}, {"across", p.step > 1},
-            {"lanes", tile.lanes},          {"rows", tile.rows},          {"held", tile.held}};
+            {"lanes", tile.lanes},          {"rows", tile.rows},          {"held", tile.held},  {"fours", fours}};
   List operands;
   const auto bind = [&](const char* name, const Value& tensor, bool as_vectors) {
     operands.emplace_back(Dict{{"name", name}, {"semantic", tensor["role"]}, {"width", as_vectors ? 4 : 1}});
@@ -74,7 +84,7 @@ Value normalize_pass(const jinja::Arguments& arguments) {
   }
   form.emplace_back("inputs", broadcasts);
   return Dict{
-      {"operands", operands}, {"uniforms", uniforms}, {"form", form}, {"workgroups", ceil_div(p.rows, tile.rows)}};
+      {"operands", operands}, {"uniforms", uniforms}, {"form", form}, {"workgroups", ceil_div(rows, tile.rows)}};
 }
 
 const ManifestFunction kNormalizePass("normalizePass", normalize_pass);

@@ -79,6 +79,14 @@ Value broadcast_value(const Value& given, const jinja::Scope& scope, const Value
   return Dict{{"port", tensor["port"]}, {"role", tensor["role"]}, {"shape", own.shape}, {"walks", walks}};
 }
 
+// A GPU's invocations can then keep four neighbouring rows in their registers as vectors.
+bool suits_fours(const Order& order, int64_t tensors, const Value& device) {
+  constexpr int64_t kLarge = 1 << 20;
+  constexpr int64_t kMostColumns = 512;
+  return device["kind"] == "webgpu" && tensors == 2 && order.together && order.step % 4 == 0 &&
+         order.shape.count() >= kLarge && permuted(order.shape, order.columns).count() <= kMostColumns;
+}
+
 // Otherwise a reduction and a formula serve, which read x twice but can share out a row, and go across the memory.
 bool suits_rows(const Order& order, int64_t tensors, const Value& device) {
   constexpr int64_t kSmall = 4096;
@@ -106,6 +114,8 @@ Value normalize_problem(const jinja::Arguments& a) {
   const Order order(x, axes);
   int64_t tensors = std::ssize(a.scope->find("inputs").as_list()) + 1;
   for (const char* output : {"mean", "inverse", "sum"}) tensors += lookup(a.named, output).truthy() ? 1 : 0;
+  const Value& device = a.scope->find("device");
+  const bool fours = suits_fours(order, tensors, device);
   Dict problem{{"kind", a[0]},
                {"rows", statistics.count()},
                {"columns", permuted(x.shape, axes).count()},
@@ -113,7 +123,8 @@ Value normalize_problem(const jinja::Arguments& a) {
                {"shape", x.shape},
                {"axes", axes},
                {"innermost", order.step == 1 && order.columns.rank() > 0 ? Value(order.columns.back()) : Value()},
-               {"inRows", suits_rows(order, tensors, a.scope->find("device"))},
+               {"inRows", fours || suits_rows(order, tensors, device)},
+               {"inFours", fours},
                {"statisticsShape", statistics}};
   for (const auto& [name, value] : a.named) {
     const bool input = name == "skip" || name == "bias" || name == "scale" || name == "shift" || name == "gate";

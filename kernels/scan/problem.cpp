@@ -12,7 +12,6 @@ namespace kernelry::scan {
 namespace {
 
 constexpr int64_t kThreads = 256;
-constexpr int64_t kSteps = 8;  // of one invocation in one tile
 // Fewer workgroups than this leave a large GPU idle, which costs more than reading the input twice.
 constexpr int64_t kEnoughGroups = 256;
 
@@ -32,31 +31,42 @@ int64_t power_of_two_for(int64_t count) { return static_cast<int64_t>(std::bit_c
 
 Value scan_passes(const jinja::Arguments& a) {
   const Problem p = Problem::from_value(a[0]);
-  const int64_t lines = p.outer * p.inner;
-  const int64_t neighbours = std::min<int64_t>(power_of_two_for(p.inner), lines >= 64 * kEnoughGroups ? 32 : 16);
-  const int64_t depth = std::min(power_of_two_for(ceil_div(p.length, kSteps)), kThreads / neighbours);
+  const Value& scalar = a.scope->find("result")["scalar"];
+  const bool narrow = scalar != "vec2u";
+  const bool along = narrow && p.inner == 1 && p.length % 4 == 0;
+  // Of one invocation in one tile. Along the memory, neighbours' loads should follow one another closely.
+  const int64_t steps = along && scalar != "f16" ? 4 : 8;
+  // Four neighbouring lines then count as one. A product of reals has no vectors.
+  const bool across = narrow && p.inner % 4 == 0 && p.op != Op::product;
+  const int64_t inner = p.inner / (across ? 4 : 1);
+  const int64_t lines = p.outer * inner;
+  const int64_t fewest = across ? 4 : 16;
+  const int64_t neighbours =
+      std::min(power_of_two_for(inner), std::clamp<int64_t>(power_of_two_for(lines / (4 * kEnoughGroups)), fewest, 32));
+  const int64_t depth = std::min(power_of_two_for(ceil_div(p.length, steps)), kThreads / neighbours);
   const int64_t lanes = kThreads / depth;
   const int64_t groups = ceil_div(lines, lanes);
-  const int64_t tiles = ceil_div(p.length, depth * kSteps);
+  const int64_t tiles = ceil_div(p.length, depth * steps);
   // Each part first combines the totals of those before it, which must stay a short loop.
   const int64_t most_parts = std::min(4 * kEnoughGroups / groups, 32 * depth);
   const int64_t turns = groups >= kEnoughGroups || tiles <= 4 ? tiles : ceil_div(tiles, most_parts);
   const int64_t parts = ceil_div(tiles, turns);
   const Dict uniforms{{"lines", lines},
                       {"length", p.length},
-                      {"inner", p.inner},
+                      {"inner", inner},
                       {"depth", depth},
-                      {"depth_step", p.inner == 1 ? 1 : lanes},
-                      {"lane_step", p.inner == 1 ? depth : 1},
+                      {"depth_step", inner == 1 ? 1 : lanes},
+                      {"lane_step", inner == 1 ? depth : 1},
                       {"turns", turns},
                       {"parts", parts},
                       {"reverse", int64_t{p.reverse}},
                       {"exclusive", int64_t{p.exclusive}}};
-  const bool vectors = p.inner == 1 && p.length % 4 == 0 && a.scope->find("result")["scalar"] != "vec2u";
   return Dict{{"uniforms", uniforms},
               {"workgroups", groups * parts},
               {"totals", parts > 1 ? lines * parts : 1},
-              {"width", vectors ? 4 : 1},
+              {"along", along ? 4 : 1},
+              {"across", across ? 4 : 1},
+              {"steps", steps},
               {"stages", parts > 1 ? List{"total", "scan"} : List{"scan"}}};
 }
 

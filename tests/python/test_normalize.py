@@ -199,6 +199,31 @@ def test_axes_in_any_order_inside_a_model(device, draws, op):
         check(-y, reference, [x, *constants])
 
 
+@pytest.mark.parametrize("shape", [(3, 21, 16700), (2, 509, 1036)])
+@pytest.mark.parametrize(
+    ("op", "attrs", "reference"),
+    [
+        ("LogSoftmax", {"axis": 1}, lambda x: special.log_softmax(x, 1)),
+        ("Hardmax", {"axis": 1}, lambda x: 1.0 * (np.arange(x.shape[1])[:, None] == x.argmax(1, keepdims=True))),
+        ("LpNormalization", {"axis": 1}, lambda x: x / np.linalg.norm(x, axis=1, keepdims=True)),
+        ("MeanVarianceNormalization", {"axes": [1]}, lambda x: (x - x.mean(1)[:, None]) / x.std(1)[:, None]),
+    ],
+)
+def test_large_calls_across_the_memory(device, shape, op, attrs, reference):
+    x = random_array(0, shape)
+    check(kernelry.get_kernel(f"ai.onnx.{op}", device=device)(x=x, attrs=attrs)["y"], reference, [x])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_long_softmax_passes_over_masked_terms_and_keeps_nan(device, axis):
+    x = np.tile(random_array(0, (1, 40000)), (8, 1))
+    x[1, :39000], x[2, 20000], x[3, 17], x[4], x[5] = -np.inf, np.nan, np.inf, -np.inf, x[5] * 300
+    with np.errstate(invalid="ignore"):
+        expected = special.softmax(x.astype(float), 1)
+    y = kernelry.get_kernel("ai.onnx.Softmax", device=device)(x=x if axis else x.T.copy(), attrs={"axis": axis})["y"]
+    np.testing.assert_allclose(y if axis else y.T, expected, rtol=1e-5, atol=1e-9)
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((1 << 15, 33), 1), ((1 << 12, 256), 1), ((1, 20, 52500), 1)])
 def test_a_large_softmax_has_tiles_that_fit_its_rows(device, shape, axis):
     x = random_array(0, shape)
