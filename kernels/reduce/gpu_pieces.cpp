@@ -31,8 +31,10 @@ struct Dealing {
     // Across the memory, 32 neighbours read side by side.
     const int64_t most = across ? kThreads / power_of_two_from(std::min<int64_t>(units, 32)) : kThreads;
     const int64_t to_fill = std::min(ceil_div(busy, units), loads / 2);
-    slices =
-        power_of_two_from(std::min(most, std::max(ceil_div(loads, across ? 4 * kFewLoads : kFewLoads / 2), to_fill)));
+    // Along it, a few do even for a short row.
+    const int64_t least = across ? ceil_div(loads, 4 * kFewLoads)
+                                 : std::max(ceil_div(loads, kFewLoads / 2), std::min<int64_t>(loads / 4, 8));
+    slices = power_of_two_from(std::min(most, std::max(least, to_fill)));
     if (!may_cut || loads <= slices * 2 * kFewLoads) return;
     parts = std::min(ceil_div(busy, units * slices), loads / (slices * kFewLoads));
     parts = std::max(parts, ceil_div(loads, slices * kMostLoads));
@@ -69,6 +71,7 @@ Value pass_of(const Problem& whole, const Dealing& how, const Value& x, bool las
   const int64_t loads = how.summed.shape.count();
   const int64_t groups = ceil_div(how.kept.shape.count(), kThreads / how.slices);
   const int64_t terms = whole.summed.shape.count();
+  const bool halves = x.is_defined() && x["dtype"] == "float16";
   Dict uniforms{{"units", how.kept.shape.count()},
                 {"loads", loads},
                 {"part_loads", round_up(ceil_div(loads, how.parts), how.slices)},
@@ -91,6 +94,7 @@ Value pass_of(const Problem& whole, const Dealing& how, const Value& x, bool las
               {"uniforms", uniforms},
               {"workgroups", groups * how.parts},
               {"form", Dict{{"threads", kThreads},
+                            {"together", halves && how.parts > 1 ? 8 : 4},
                             {"vectors", how.width == 4},
                             {"across", how.across},
                             {"first", x.is_defined()},

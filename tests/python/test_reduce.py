@@ -108,6 +108,19 @@ def test_places_of_extremes(device, draws):
         np.testing.assert_array_equal(y, search(x, draw % 3))
 
 
+@pytest.mark.parametrize("last", [0, 1])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("name", "search"), [("ArgMax", np.argmax), ("ArgMin", np.argmin)])
+def test_places_among_ties_zeros_and_nan(device, name, search, axis, last):
+    rng = np.random.default_rng(0)
+    pools = [[0.0, -0.0], [0.0, 1e-44, 2e-44, -1e-44], [1, 2, 3, 3, np.nan], [np.inf, -np.inf, 1], range(-40, 40)]
+    x = np.float32([rng.choice(pool, 600) for pool in pools for _ in range(8)])
+    expected = 599 - search(x[:, ::-1], 1) if last else search(x, 1)
+    attrs = {"axis": axis, "keepdims": 0, "select_last_index": last}
+    y = kernelry.get_kernel(f"ai.onnx.{name}", device=device)(x=x if axis else x.T.copy(), attrs=attrs)["y"]
+    np.testing.assert_array_equal(y, expected)
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_parts_keep_nan_and_pass_over_masked_terms(any_device, axis):
     x = np.full((4, 40000), -np.inf, np.float32)
