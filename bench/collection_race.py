@@ -119,6 +119,8 @@ def _peer_on_gpu(case: PackageCase, schema: Any, results: dict[str, Array], copi
     """Nodes back to back, captured if they can be, with all tensors on the GPU."""
     if _VIEWS.match(case.kernel.name):
         raise LeftOutError("it is a view, or known from shapes, so in a model neither side computes it")
+    if case.kernel.name == "ai.onnx.CumSum" and case.inputs[0].array.shape[int(case.inputs[1].array)] > 1 << 16:
+        raise LeftOutError(f"{ort_peer.NAME} sums each element anew, which would block the GPU for minutes")
     count = 2 if case.kernel.device.info["adapterInfo"]["isFallbackAdapter"] else _NODES
     constants = case.moved_attributes(schema)
     constants |= {f"{each.key} {copy}": each.array for each in case.inputs for copy in range(min(copies, count))}
@@ -202,7 +204,7 @@ def _watched(operator: str, name: str) -> Iterator[None]:
 
 
 def open_devices(kind: str, threads: int, locks: Path) -> None:
-    """One process at a time: drivers stall when many open a GPU at once, and that would also disturb a timing."""
+    """In its turn, since opening a GPU would disturb another's timing."""
     with turns.timing(locks), _watched("opening", kind):
         device_for(kind, threads)
         if kind != "cpu":

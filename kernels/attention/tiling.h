@@ -27,7 +27,7 @@ struct Tiling {
     // H100.
     constexpr int64_t kStorageOf32 = 21 << 10;
     const bool fits = device["limits"]["maxComputeWorkgroupStorageSize"].as_int() >= kStorageOf32;
-    if (!fits || rows <= 16 || workgroups() < 2 * units) queries = 16;
+    if (!fits || rows <= 16 || (parts == 1 && workgroups() < 2 * units)) queries = 16;
   }
 
   int64_t workgroups() const { return matrices * column_tiles * ceil_div(rows, queries) * parts; }
