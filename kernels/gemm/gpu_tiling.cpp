@@ -18,13 +18,15 @@ constexpr double kPerPartialSum = 1.8e-6;    // written, and read again
 constexpr double kPerOutputOfUnit = 1.3e-4;  // stored by one compute unit
 
 struct Tile {
-  Tile(const Value& value, bool b_along_k)
+  Tile(const Value& value, const Value& problem)
       : m(value["m"].as_int()),
         n(value["n"].as_int()),
         k(value["k"].as_int()),
         resident(std::max(value["resident"].as_real(), 1.0)),
         latency(value["latency"].as_real()),
-        gflops(b_along_k ? value["gflopsK"].as_real() : value["gflopsN"].as_real()) {
+        gflops(value[problem["bAlong"] == "k" ? "gflopsK" : "gflopsN"].as_real()) {
+    if (problem["bits"].is_defined() && value["gflopsQuantized"].is_defined())
+      gflops = value["gflopsQuantized"].as_real();
     if (value["fragment"].is_defined()) {  // gemmMatrixTiles has checked it
       threads = value["threads"].as_int();
       shared_bytes = value["sharedBytes"].as_int();
@@ -91,7 +93,6 @@ Value gemm_tile(const jinja::Arguments& arguments) {
   const int64_t units = compute_units(tunables, device);
   const bool matrices = arguments.positional.size() > 4;
   const bool aligned = is_aligned(problem, matrices ? 8 : 4);
-  const bool along_k = arguments[0]["bAlong"] == "k";
 
   // Inside a model, all lengths up to the same power of two get the same shaders, which suit two of them best.
   const bool by_class = arguments.scope->find("anyOrder").truthy() && !problem.patches;
@@ -100,7 +101,7 @@ Value gemm_tile(const jinja::Arguments& arguments) {
   const int64_t place = merged(0, tunables["tile"]).as_int();
   int64_t suitable = 0;
   for (const Value& spec : (matrices ? arguments[4] : tunables["tiles"]).as_list()) {
-    const Tile tile(spec, along_k);
+    const Tile tile(spec, arguments[0]);
     if (!tile.fits(device) || (spec["aligned"].is_defined() && spec["aligned"].truthy() != aligned)) continue;
     if (++suitable != place && place != 0) continue;
     keep_fastest(best, spec, fewest, most, [&](int64_t parts) {
@@ -111,7 +112,7 @@ Value gemm_tile(const jinja::Arguments& arguments) {
   if (best.spec == nullptr && suitable > 0) fail("the tunable tile is {}, but must be 0 to {}", place, suitable);
   if (best.spec == nullptr) fail("none of the tiles fits the device's limits");
   if (by_class && best.parts > 1) {  // their number is a uniform
-    const Tile tile(*best.spec, along_k);
+    const Tile tile(*best.spec, arguments[0]);
     best.time = Option().time;
     keep_fastest(best, *best.spec, std::max<int64_t>(fewest, 2), most,
                  [&](int64_t parts) { return tile.expected_time(problem, problem.m, parts, units); });
