@@ -11,7 +11,7 @@ import numpy as np
 import kernelry
 from gpu_suites import COPY, DTYPES, ROTATED_BYTES, beside_copy
 from problems import Array, random_array
-from timing import Contestant
+from timing import Contestant, alternate
 
 ELEMENTS = 32 << 20
 
@@ -49,35 +49,44 @@ def cases(numbers: Array) -> Iterator[Case]:
             yield Case("LayerNormalization", name, {"x": x, "scale": x[0], "b": x[1]}, {})
 
 
-def bound_calls(device: kernelry.Device, case: Case) -> list[kernelry.BoundCall]:
+def _bound_calls(device: kernelry.Device, case: Case) -> list[kernelry.BoundCall]:
     """Enough of them, each with tensors of its own, to pass the L2 cache."""
-    kernel = kernelry.get_kernel(f"ai.onnx.{case.operator}", device=device)
-    arrays = {key: each for key, each in case.inputs.items() if isinstance(each, np.ndarray)}
-    copies = math.ceil(ROTATED_BYTES / sum(array.nbytes for array in arrays.values()))
-    sets = [case.inputs | {key: device.tensor(array) for key, array in arrays.items()} for _ in range(copies)]
+    kernel, copy = (kernelry.get_kernel(f"ai.onnx.{name}", device=device) for name in (case.operator, "Identity"))
+    tensors = {key: device.tensor(each) for key, each in case.inputs.items() if isinstance(each, np.ndarray)}
+    copies = math.ceil(ROTATED_BYTES / _bytes_in(*case.inputs.values()))
+    sets = [case.inputs | {key: copy(x=tensor)["y"] for key, tensor in tensors.items()} for _ in range(copies)]
     return [kernel.bind(**inputs, attrs=case.attrs) for inputs in sets]
 
 
-def _share(device: kernelry.Device, case: Case, rounds: int) -> float:
-    calls = bound_calls(device, case)
+def _bytes_in(*values: object) -> int:
+    return sum(each.nbytes for each in values if isinstance(each, np.ndarray))
+
+
+def _bytes_per_second(device: kernelry.Device, case: Case, rounds: int) -> float:
+    calls = _bound_calls(device, case)
     for call in calls:
         call.start()
-    (result,) = (tensor.numpy() for tensor in calls[0].wait().values())
+    (result,) = calls[0].wait().values()
     (wanted,) = kernelry.get_kernel(f"ai.onnx.{case.operator}", device="cpu")(**case.inputs, attrs=case.attrs).values()
-    own, other = (array.ravel()[:: 1 + array.size // 100_003].astype(float) for array in (result, wanted))
-    if not np.linalg.norm(own - other) <= 1e-3 * np.linalg.norm(other):
+    places = np.random.default_rng(0).integers(wanted.size, size=10_000)
+    flat = kernelry.get_kernel("ai.onnx.Reshape", device=device)(data=result, shape=[-1])["y"]
+    own = kernelry.get_kernel("ai.onnx.Gather", device=device)(data=flat, indices=places)["y"].numpy().astype(float)
+    if not np.linalg.norm(own - wanted.ravel()[places]) <= 1e-3 * np.linalg.norm(own):
         raise SystemExit(f"the GPU and the CPU differ on {case.operator} of {case.axis}")
-    moved = sum(each.nbytes for each in (*case.inputs.values(), result) if isinstance(each, np.ndarray))
     turns = itertools.cycle(calls)
-    seconds = beside_copy([Contestant("kernelry", lambda: next(turns).start(), device.synchronize)], moved, rounds)
-    return statistics.median(seconds.get(COPY, [math.nan])) / statistics.median(seconds["kernelry"])
+    ours = Contestant("kernelry", lambda: next(turns).start(), device.synchronize)
+    seconds = statistics.median(alternate([ours], rounds, 0.01, on_cpu=False)[ours.name])
+    return _bytes_in(*case.inputs.values(), wanted) / seconds
 
 
 def table(device: kernelry.Device, rounds: int) -> str:
+    copy_seconds = statistics.median(beside_copy([], 1, rounds).get(COPY, [math.nan]))
     shares: dict[str, dict[str, str]] = {}
     for dtype in DTYPES:
         for case in cases(random_array((ELEMENTS,), dtype, 0)):
-            shares.setdefault(f"{case.operator} {dtype}", {})[case.axis] = f"{_share(device, case, rounds):.0%}"
+            share = f"{_bytes_per_second(device, case, rounds) * copy_seconds:.0%}"
+            shares.setdefault(f"{case.operator} {dtype}", {})[case.axis] = share
+            print(f"{case.operator} {dtype}, {case.axis}: {share}", flush=True)
     lines = ["### 32 Mi elements along each axis, share of a device copy's bandwidth", ""]
     lines += [f"| Operator | {' | '.join(AXES)} |", "| --- |" + " ---: |" * len(AXES)]
     lines += [f"| {name} | {' | '.join(row.get(axis, '') for axis in AXES)} |" for name, row in shares.items()]

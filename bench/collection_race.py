@@ -29,6 +29,7 @@ PATIENCE = 30  # seconds, to prepare a case or to time it
 _NODES = 24  # enough to hide the cost of the peer's run
 _RANDOM = re.compile("Random|Bernoulli|Multinomial|Dropout")
 _NO_KERNEL = "NOT_IMPLEMENTED|NOT implemented|fallback to CPU EP|default CPU EP|Provider type for"
+_QUADRATIC = ("ai.onnx.CumSum", "ai.onnx.DFT")
 _VIEWS = re.compile(r"ai\.onnx\.(Reshape|Flatten|Squeeze|Unsqueeze|Identity|Shape|Size|Constant)$")
 
 
@@ -119,8 +120,8 @@ def _peer_on_gpu(case: PackageCase, schema: Any, results: dict[str, Array], copi
     """Nodes back to back, captured if they can be, with all tensors on the GPU."""
     if _VIEWS.match(case.kernel.name):
         raise LeftOutError("it is a view, or known from shapes, so in a model neither side computes it")
-    if case.kernel.name == "ai.onnx.CumSum" and case.inputs[0].array.shape[int(case.inputs[1].array)] > 1 << 16:
-        raise LeftOutError(f"{ort_peer.NAME} sums each element anew, which would block the GPU for minutes")
+    if case.kernel.name in _QUADRATIC and max(case.inputs[0].array.shape) >= 1 << 16:
+        raise LeftOutError(f"{ort_peer.NAME}'s work grows with the square of the length, and would block the GPU")
     count = 2 if case.kernel.device.info["adapterInfo"]["isFallbackAdapter"] else _NODES
     constants = case.moved_attributes(schema)
     constants |= {f"{each.key} {copy}": each.array for each in case.inputs for copy in range(min(copies, count))}
@@ -165,6 +166,8 @@ def _first_that_runs(case: PackageCase, attempt: Callable[[Any], Contestant]) ->
         raise LeftOutError(f"{ort_peer.NAME} lacks the operator")
     if any(re.search(_NO_KERNEL, reason) for reason in reasons):
         raise LeftOutError(f"{ort_peer.NAME} has no kernel for it on this device")
+    if all("Type Error" in reason for reason in reasons):
+        raise LeftOutError(f"{ort_peer.NAME} refuses its types")
     raise LeftOutError(f"{ort_peer.NAME} refuses it: {reasons[0][-160:]}")
 
 

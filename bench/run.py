@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -149,8 +150,10 @@ def main() -> None:
         saved = {"machine": title, "rows": [dataclasses.asdict(each) for each in rows]}
         (options.out / "results.json").write_text(json.dumps(saved))
 
-    text = "\n".join([f"{title}\n", report.tables(rows), *_texts(options)])
-    (options.out / "results.md").write_text(text)
+    text = ""
+    for part in itertools.chain([f"{title}\n", report.tables(rows)], _texts(options)):
+        text += f"{part}\n"
+        (options.out / "results.md").write_text(text)
     if rows:
         report.write_chart(rows, title, options.out / "results.png")
     print(f"\n{text}\nWritten to {options.out}")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import special
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
@@ -112,3 +113,9 @@ def test_past_the_default_binding(browser):
 def test_unaligned_read_back(device, length):
     x = np.float16([9, 1, 2, 3, 4, 5])[1 : 1 + length]
     assert apply("ai.onnx.Identity", device, x=x).tolist() == x.tolist()
+
+
+def test_gelu_keeps_the_digits_of_negative_numbers_on_a_gpu():
+    x = np.linspace(-7, 0, 2000, dtype=np.float32)
+    expected = x * special.ndtr(x.astype(float))
+    np.testing.assert_allclose(apply("ai.onnx.Gelu", kernelry.Device.shared("webgpu"), x=x), expected, rtol=2e-4)
