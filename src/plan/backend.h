@@ -19,7 +19,14 @@ class Repeat {
 
   // False, with nothing done, if what it has looked up is gone.
   virtual bool run() const = 0;
+
+  // Goes on with another of the same back end.
+  virtual void append(const Repeat& later) = 0;
+  virtual void keep_alive(std::shared_ptr<const void> memory) = 0;
 };
+
+// A repeat keeps its scratch memory from the pool. One with more is too slow for the host to matter.
+inline constexpr uint64_t kMaxRepeatBytes = 1 << 20;
 
 // A request and its variant, ready to run any number of times, from any thread.
 class Executable {

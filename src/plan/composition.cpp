@@ -86,7 +86,9 @@ class Composition final : public Executable {
       const bool direct = destinations[i] != nullptr && can_write(results[i], buffer, buffers, inputs.size());
       buffers[buffer] = direct ? Tensor(results[i].storage(), layout, results[i].offset()) : backend_->allocate(layout);
     }
-    run_steps(buffers, fault_words);
+    for_each_step(buffers, true, [&](const Executable& step, const auto& given, const auto& wanted) {
+      step.run(given, wanted, fault_words);
+    });
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const size_t buffer = recipe_.outputs[i];
       const Tensor computed = buffer != Recipe::Place::kNowhere ? buffers[buffer] : Tensor();
@@ -96,6 +98,36 @@ class Composition final : public Executable {
         backend_->copy(flat(computed), flat(results[i]));
     }
     return results;
+  }
+
+  std::unique_ptr<Repeat> repeat(std::span<const Argument* const> inputs,
+                                 std::span<const Destination* const> destinations,
+                                 const Tensor* fault_words) const override {
+    if (on_host_ || temporary_bytes() > kMaxRepeatBytes) return nullptr;
+    std::vector<Tensor> buffers(recipe_.buffers.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i] == nullptr) continue;
+      buffers[i] = tensor_of(*inputs[i]);
+      if (buffers[i].on_host() || (recipe_.buffers[i].densify && !buffers[i].layout().is_dense())) return nullptr;
+    }
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const size_t buffer = recipe_.outputs[i];
+      if (buffer == Recipe::Place::kNowhere) continue;
+      if (destinations[i] == nullptr) return nullptr;
+      const Tensor there = tensor_of(*destinations[i]);
+      if (!can_write(there, buffer, buffers, inputs.size())) return nullptr;
+      buffers[buffer] = {there.storage(), recipe_.buffers[buffer].layout, there.offset()};
+    }
+    std::vector<std::unique_ptr<Repeat>> steps;
+    for_each_step(buffers, false, [&](const Executable& step, const auto& given, const auto& wanted) {
+      steps.push_back(step.repeat(given, wanted, fault_words));
+    });
+    if (steps.empty() || std::ranges::any_of(steps, [](const auto& step) { return !step; })) return nullptr;
+    for (size_t i = 1; i < steps.size(); ++i) steps[0]->append(*steps[i]);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (is_temporary(i)) steps[0]->keep_alive(buffers[i].storage());
+    }
+    return std::move(steps[0]);
   }
 
   std::string_view fault() const override { return fault_; }
@@ -115,6 +147,15 @@ class Composition final : public Executable {
 
   bool is_temporary(size_t buffer) const {
     return recipe_.buffers[buffer].first_step != SIZE_MAX && std::ranges::count(recipe_.outputs, buffer) == 0;
+  }
+
+  uint64_t temporary_bytes() const {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < recipe_.buffers.size(); ++i) {
+      const Layout& layout = recipe_.buffers[i].layout;
+      if (is_temporary(i)) bytes += bytes_of(layout.dtype, layout.shape.count());
+    }
+    return bytes;
   }
 
   // Each temporary takes the first gap between those that live when it is written.
@@ -159,7 +200,9 @@ class Composition final : public Executable {
     return destination.on_host() == on_host_;
   }
 
-  void run_steps(std::vector<Tensor>& buffers, const Tensor* fault_words) const {
+  // Calls visit(executable, inputs, outputs), and makes the temporaries. With `frees` they go after their last use.
+  template <class Visit>
+  void for_each_step(std::vector<Tensor>& buffers, bool frees, const Visit& visit) const {
     const Arena arena(arena_bytes_);
     std::vector<Argument> arguments;
     std::vector<Destination> destinations;
@@ -185,7 +228,8 @@ class Composition final : public Executable {
         destinations[outputs.size()].memory = buffers[buffer];
         outputs.push_back(&destinations[outputs.size()]);
       }
-      step.executable->run(inputs, outputs, fault_words);
+      visit(*step.executable, inputs, outputs);
+      if (!frees) continue;
       // A GPU's pool then has it for the next step.
       for (const Recipe::Place& input : step.inputs) {
         const size_t buffer = input.buffer;

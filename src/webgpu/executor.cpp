@@ -114,10 +114,8 @@ class GpuExecutable final : public Executable {
   std::unique_ptr<Repeat> repeat(std::span<const Argument* const> inputs,
                                  std::span<const Destination* const> destinations,
                                  const Tensor* fault_words) const override {
-    // A repeat keeps its intermediates from the pool. One with more is too slow for the host to matter.
-    constexpr uint64_t kMaxKeptBytes = 1 << 20;
     const uint64_t kept = std::reduce(plan_.intermediate_bytes.begin(), plan_.intermediate_bytes.end());
-    if (steps_.empty() || draws_ || kept > kMaxKeptBytes) return nullptr;
+    if (steps_.empty() || draws_ || kept > kMaxRepeatBytes) return nullptr;
     if (!plan_.fault.empty() && fault_words == nullptr) return nullptr;
     const auto lock = gpu_->lock();
     Tensors tensors;

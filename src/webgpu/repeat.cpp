@@ -14,10 +14,19 @@ struct GpuRepeat final : Repeat {
     return true;
   }
 
+  void append(const Repeat& later) override {
+    const auto& other = static_cast<const GpuRepeat&>(later);
+    dispatches.insert(dispatches.end(), other.dispatches.begin(), other.dispatches.end());
+    written.insert(written.end(), other.written.begin(), other.written.end());
+    kept.insert(kept.end(), other.kept.begin(), other.kept.end());
+  }
+
+  void keep_alive(std::shared_ptr<const void> memory) override { kept.push_back(std::move(memory)); }
+
   std::shared_ptr<Gpu> gpu;
   std::vector<BoundDispatch> dispatches;
   std::vector<GpuStorage*> written;
-  std::shared_ptr<const void> intermediates;
+  std::vector<std::shared_ptr<const void>> kept;
 };
 
 }  // namespace
@@ -28,7 +37,7 @@ std::unique_ptr<Repeat> make_repeat(std::shared_ptr<Gpu> gpu, std::vector<BoundD
   repeat->gpu = std::move(gpu);
   repeat->dispatches = std::move(dispatches);
   for (const Tensor& tensor : written) repeat->written.push_back(&gpu_storage(tensor));
-  repeat->intermediates = std::move(intermediates);
+  repeat->keep_alive(std::move(intermediates));
   return repeat;
 }
 

@@ -35,6 +35,21 @@ def test_each_start_reads_the_tensors_anew(device, name, others, expected):
         np.testing.assert_array_equal(call.wait()["y"].numpy(), expected(scale * TABLE))
 
 
+def test_a_composition_keeps_its_temporaries_to_itself(device):
+    scores, labels = device.tensor(TABLE), device.tensor(np.int64([0, 1, 2, 0]))
+    loss = kernel("SoftmaxCrossEntropyLoss", device)
+    call = loss.bind(scores=scores, labels=labels)
+    for scale in range(4):
+        overwrite(device, scores, scale * TABLE)
+        others = [device.tensor(np.full(4, 7, np.float32)) for _ in range(8)]
+        call.start()
+        np.testing.assert_array_equal(call.wait()["y"].numpy(), loss(scores=scores, labels=labels)["y"].numpy())
+        assert all((other.numpy() == 7).all() for other in others)
+    overwrite(device, labels, np.int64([0, 5, 2, 0]))
+    with pytest.raises(kernelry.Error, match="5"):
+        call.start() or call.wait()
+
+
 def test_arrays_on_the_host_stay_alive_and_are_read_anew(device):
     x, y = TABLE.copy(), np.zeros_like(TABLE)
     call = kernel("Add", device).bind(a=x, b=np.ones(3, np.float32), outputs={"y": y})
