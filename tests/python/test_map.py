@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from scipy import special
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
+from scipy import special
 
 import kernelry
 from support import BFLOAT16, BINARY, LAYOUTS, UNARY, assert_close, float_types, random_array
