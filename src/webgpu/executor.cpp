@@ -1,6 +1,7 @@
 #include "webgpu/executor.h"
 
 #include <numeric>
+#include <set>
 
 #include "core/entropy.h"
 #include "jinja/evaluate.h"
@@ -80,6 +81,15 @@ class GpuExecutable final : public Executable {
     }
   }
 
+  GpuExecutable(const GpuExecutable&) = delete;
+  GpuExecutable& operator=(const GpuExecutable&) = delete;
+
+  ~GpuExecutable() override {  // NOLINT(bugprone-exception-escape): lock() throws only when not alive
+    if (!gpu_->alive()) return;
+    const auto lock = gpu_->lock();
+    for (const std::string& key : group_keys_) gpu_->bind_groups.erase(key);
+  }
+
   std::vector<Tensor> run(std::span<const Argument* const> inputs, std::span<const Destination* const> destinations,
                           const Tensor* fault_words) const override {
     const auto lock = gpu_->lock();
@@ -157,6 +167,8 @@ class GpuExecutable final : public Executable {
   }
 
  private:
+  static constexpr size_t kMaxGroupKeys = 256;
+
   struct Step {
     uint64_t id;
     std::shared_ptr<const Object> pipeline;
@@ -242,6 +254,7 @@ class GpuExecutable final : public Executable {
       append_bytes(key, std::array<uint64_t, 2>{reinterpret_cast<uintptr_t>(whole.buffer), whole.offset});
     }
     if (const auto* found = gpu_->bind_groups.find(key)) return *found;
+    if (group_keys_.size() < kMaxGroupKeys) group_keys_.insert(key);
     return gpu_->bind_groups.insert(key, gpu_->driver->bind(*step.pipeline, entries));
   }
 
@@ -256,10 +269,11 @@ class GpuExecutable final : public Executable {
   std::shared_ptr<Gpu> gpu_;
   Plan plan_;
   std::vector<Layout> outputs_;
-  bool draws_;                                                        // the manifest's `random`
-  std::vector<bool> packed_;                                          // by input
-  const Object* packing_ = nullptr;                                   // if any is
-  std::vector<Step> steps_;                                           // one for each dispatch
+  bool draws_;                                // the manifest's `random`
+  std::vector<bool> packed_;                  // by input
+  const Object* packing_ = nullptr;           // if any is
+  std::vector<Step> steps_;                   // one for each dispatch
+  mutable std::set<std::string> group_keys_;  // of the bind groups that end with it; any others age out of the cache
   mutable std::weak_ptr<std::vector<Tensor>> repeats_intermediates_;  // which they share, since they run in turn
 };
 
