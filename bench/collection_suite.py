@@ -23,13 +23,13 @@ from gpu_suites import COPY, beside_copy
 _GROUP = 3
 
 
-def _outcomes(kind: str, threads: int, rounds: int, pattern: str) -> Iterator[Outcome]:
+def _outcomes(kind: str, threads: int, rounds: int, pattern: str, done: set[tuple[str, str]]) -> Iterator[Outcome]:
     """In processes of their own, since the peer aborts on some inputs. For a GPU several prepare at once."""
     cases = []
     for operator in filter(re.compile(pattern).search, kernelry.list_kernels()):
         names = kernelry.get_kernel(operator, device=device_for(kind, threads))._core.bench_names()
-        cases += [(operator, name) for name in names]
-        if not names:
+        cases += [(operator, name) for name in names if (operator, name) not in done]
+        if not names and (operator, "") not in done:
             yield Outcome(operator, "", "it has no case: it computes nothing itself, or not on this device")
     jobs, size = (1, 1) if kind == "cpu" else (max(1, (os.cpu_count() or 1) * 3 // 4), _GROUP)
     workers: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
@@ -53,8 +53,8 @@ def _outcomes(kind: str, threads: int, rounds: int, pattern: str) -> Iterator[Ou
     with tempfile.TemporaryDirectory() as locks, ThreadPoolExecutor(jobs) as pool:
         for _ in range(jobs):
             workers.put(new_worker())
-        for done in as_completed([pool.submit(raced, cases[first::groups]) for first in range(groups)]):
-            yield from done.result()
+        for group in as_completed([pool.submit(raced, cases[first::groups]) for first in range(groups)]):
+            yield from group.result()
     for _ in range(jobs):
         workers.get().shutdown()
 
@@ -123,11 +123,16 @@ def report(title: str, outcomes: list[Outcome], copy_rate: float) -> str:
     return "\n".join(lines) + "\n"
 
 
-def text(kind: str, threads: int, rounds: int, pattern: str, folder: Path) -> str:
-    outcomes = []
+def text(kind: str, threads: int, rounds: int, pattern: str, folder: Path, resume: bool) -> str:
+    """With `resume`, the cases that the folder's log has are not raced again."""
+    path = folder / f"collection-{kind}-{threads}.jsonl"
+    outcomes = (
+        [Outcome(**json.loads(line)) for line in path.read_text().splitlines()] if resume and path.exists() else []
+    )
+    done = {(outcome.operator, outcome.case) for outcome in outcomes}
     copy_seconds = beside_copy([], 1, rounds).get(COPY) if kind != "cpu" else None
-    with (folder / f"collection-{kind}-{threads}.jsonl").open("w") as log:
-        for outcome in _outcomes(kind, threads, rounds, pattern):
+    with path.open("a" if resume else "w") as log:
+        for outcome in _outcomes(kind, threads, rounds, pattern, done):
             outcomes.append(outcome)
             print(json.dumps(dataclasses.asdict(outcome)), file=log, flush=True)
             print(f"{outcome.operator} {outcome.case}: {outcome.left_out or f'{outcome.ratio:.2f}'}", flush=True)

@@ -88,7 +88,9 @@ def _texts(options: argparse.Namespace) -> Iterator[str]:
             yield memory_suite.table()
         if name.endswith("-collection"):
             for threads in options.threads if kind == "cpu" else [0]:
-                yield collection_suite.text(kind, threads, options.rounds, options.operators, options.out)
+                yield collection_suite.text(
+                    kind, threads, options.rounds, options.operators, options.out, options.resume
+                )
         if name == "gpu-bandwidth":
             yield bandwidth_suite.table(kernelry.Device.shared(kind), options.rounds)
         if name == "download":
@@ -124,6 +126,7 @@ def main() -> None:
     parser.add_argument("--exporter", choices=zoo.EXPORTERS, default=zoo.EXPORTERS[0])
     parser.add_argument("--llamas", nargs="+", choices=["135M", "1B"], default=["135M", "1B"])
     parser.add_argument("--operators", default="", metavar="REGEX", help="those that the collection's suites take")
+    parser.add_argument("--resume", action="store_true", help="goes on with a collection that was cut short")
     parser.add_argument("--out", type=Path, default=Path("build/bench"))
     options = parser.parse_args()
     if best.kind != "webgpu":
