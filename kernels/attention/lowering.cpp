@@ -25,7 +25,7 @@ Lowering::Lowering(const jinja::Arguments& arguments)
     : attrs(arguments[1]), tensors_(arguments[0]), present_(arguments.scope->find("present")) {
   for (const char* name : {"num_heads", "q_num_heads", "kv_num_heads"}) {
     if (attrs[name].is_defined() && (whole(name) < 0 || whole(name) > kMostHeads))
-      refuse("{} is {}, but must be 1 to {}", name, whole(name), kMostHeads);
+      refuse("{} is {}, but must be 0 to {}", name, whole(name), kMostHeads);
   }
 }
 

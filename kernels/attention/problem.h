@@ -1,4 +1,5 @@
-// The attention family's problem: y = softmax(scale · q · kᵀ + mask) · v, as two products over one batch.
+// kernelry.Attention's problem: y = softmax(scale · q · kᵀ + mask) · v, as two products over one batch.
+// The operators that know of heads have heads.h.
 #pragma once
 
 #include "gemm/problem.h"

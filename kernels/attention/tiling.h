@@ -1,8 +1,6 @@
 // How attention.wgsl.jinja's workgroups cover the output.
 #pragma once
 
-#include <bit>
-
 #include "core/arithmetic.h"
 #include "gemm/gpu_access.h"
 
@@ -21,7 +19,7 @@ struct Tiling {
     if (keys > 0) {
       const int64_t guess = std::min(6 * units / std::max<int64_t>(workgroups(), 1), keys / (2 * kSide));
       const int64_t wanted = tunables["keyParts"].as_int() > 0 ? tunables["keyParts"].as_int() : guess;
-      parts = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, kMostParts)));
+      parts = floor_power(std::clamp<int64_t>(wanted, 1, kMostParts));
     }
     // More queries share each key's load, if that leaves each compute unit a few workgroups. 64 gain nothing on an
     // H100.

@@ -1,8 +1,6 @@
 // How token.wgsl.jinja's workgroups share the heads and the keys.
 #pragma once
 
-#include <bit>
-
 #include "attention/heads.h"
 #include "core/arithmetic.h"
 #include "gemm/gpu_access.h"
@@ -11,7 +9,7 @@ namespace kernelry::attention {
 
 struct TokenForm {
   TokenForm(const HeadsProblem& p, const Value& tunables, const Value& device)
-      : lanes(static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(std::max(p.depth, p.columns), 8)))) {
+      : lanes(ceil_power(ceil_div(std::max(p.depth, p.columns), 8))) {
     // Up to a cache of this many elements, one workgroup for each head was as fast on an H100 as two dispatches.
     constexpr int64_t kFewElements = 1 << 17;
     constexpr int64_t kMostParts = 32;
@@ -34,7 +32,6 @@ struct TokenForm {
     parts = floor_power(std::min(tuned("keyParts", wanted), kMostParts));
   }
 
-  static int64_t floor_power(int64_t x) { return static_cast<int64_t>(std::bit_floor<uint64_t>(x)); }
   // Of workgroup memory.
   int64_t bytes() const {
     return (sharing + 2) * lanes * 32 + (2 * sharing * (lanes + 1) + 2) * (threads / lanes) * 16;

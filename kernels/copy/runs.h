@@ -4,21 +4,11 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "core/arithmetic.h"
-#include "kernelry/cpu_kernel.h"
+#include "cpu/pieces.h"
 
 namespace kernelry::copy {
 
 inline constexpr int64_t kTaskElements = 1 << 15;
-
-// Calls visit(first, count) for pieces of `total` things, on the device's threads.
-template <class Visit>
-void for_each_piece(CpuContext& context, int64_t total, int64_t piece, const Visit& visit) {
-  context.parallel_for(ceil_div(total, piece), [&](size_t task) {
-    const int64_t first = static_cast<int64_t>(task) * piece;
-    visit(first, std::min(piece, total - first));
-  });
-}
 
 // Compilers make vectors of a loop of this fixed length even at -O2.
 template <class T>

@@ -1,5 +1,6 @@
 // expertsShape(tensors, attrs): checks a call of MoE or QMoE, and gives the output's shape.
 // expertsSteps(tensors, attrs): the call as a composition.
+#include "common/steps.h"
 #include "core/arithmetic.h"
 #include "core/json.h"
 #include "core/strided.h"
@@ -9,7 +10,7 @@
 namespace kernelry::experts {
 namespace {
 
-class Mixture {
+class Mixture : Steps {
  public:
   Mixture(const Value& tensors, const Value& attrs)
       : tensors_(tensors),
@@ -63,7 +64,7 @@ class Mixture {
     add("ai.onnx.MatMul", {"shares", "results"}, {"output"}, {});
     reshape("output", shape_);
     if (widens && dtype != "float32") cast("output", dtype_named(dtype.as_string()));
-    return std::move(steps_);
+    return std::move(list);
   }
 
  private:
@@ -116,18 +117,6 @@ class Mixture {
     expect(zeros_of(layer), table);
   }
 
-  void add(const char* op, const List& inputs, const List& outputs, const Dict& attrs) {
-    steps_.emplace_back(Dict{{"op", op}, {"inputs", inputs}, {"outputs", outputs}, {"attrs", attrs}});
-  }
-
-  void cast(const std::string& name, DType dtype) {
-    add("ai.onnx.Cast", {name}, {name}, {{"to", static_cast<int>(dtype)}});
-  }
-
-  void reshape(const char* name, const Shape& shape) {
-    add("ai.onnx.Reshape", {name}, {name}, {{"shape", shape}, {"allowzero", 1}});
-  }
-
   void project(int layer, const char* from, const char* to) {
     const std::string bias = given(bias_of(layer));
     if (!quantized_)
@@ -169,7 +158,6 @@ class Mixture {
   int64_t fusion_;
   int64_t hidden_ = 0;
   int64_t tokens_ = 0;
-  List steps_;
 };
 
 const std::array kExpertsFunctions{

@@ -75,17 +75,8 @@ class Convolution {
 
  private:
   Shape checked_taps(const Value& attrs) const {
-    const auto both = [&] { return formatted("x is {} and w is {}", to_string(x_.shape), to_string(w_.shape)); };
-    if (x_.shape.rank() < 3 || w_.shape.rank() != x_.shape.rank())
-      refuse("{}, but both must have one rank, from 3", both());
-    if (groups_ < 1 || x_.shape[1] % groups_ != 0 || x_.shape[1] / groups_ != w_.shape[1] ||
-        w_.shape[0] % groups_ != 0) {
-      refuse("{}, whose channels do not fit {} group(s)", both(), groups_);
-    }
-    const Shape taps = axes_of(w_.shape, 2, w_.shape.rank());
-    if (attrs["kernel_shape"].truthy() && attrs["kernel_shape"] != Value(taps))
-      refuse("{}, but kernel_shape is {}", both(), to_json(attrs["kernel_shape"]));
-    return taps;
+    window::check_weights(x_.shape, w_.shape, attrs);
+    return axes_of(w_.shape, 2, w_.shape.rank());
   }
 
   // From one output pixel to the next, also from image to image if `images`.

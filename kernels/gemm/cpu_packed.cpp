@@ -1,8 +1,7 @@
-// The CPU's GEMM. Each task owns a rectangle of the output. For each run of k it takes its rows of A, packed
-// unless they can be read in place, and B a
-// block at a time, so that the block stays in the L2 cache while tiles sweep over it from left to right.
-// A constant B is packed once, whole; any other is packed block by block into scratch, where quantized
-// weights become floats.
+// The CPU's GEMM. Each task owns a rectangle of the output. For each run of k it takes its rows of A, packed unless
+// they can be read in place, and B a block at a time, so that the block stays in the L2 cache while tiles sweep over it
+// from left to right. A constant B is packed once, whole; any other is packed block by block into scratch, where
+// quantized weights become floats.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "gemm/cpu_packed.cpp"
 #include <hwy/foreach_target.h>

@@ -1,7 +1,5 @@
 #include "gemm/gpu_access.h"
 
-#include <bit>
-
 #include "core/strided.h"
 #include "core/text.h"
 #include "jinja/operators.h"
@@ -139,10 +137,6 @@ int64_t widest_load(const Value& wanted, DType dtype, const jinja::Scope& scope)
 int64_t max_threads(const Value& device) {
   const Value& limits = device["limits"];
   return std::min(limits["maxComputeInvocationsPerWorkgroup"].as_int(), limits["maxComputeWorkgroupSizeX"].as_int());
-}
-
-int64_t floor_power(int64_t value) {
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(value, 1))));
 }
 
 int64_t shuffle_width(const Value& device) {

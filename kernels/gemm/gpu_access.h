@@ -1,6 +1,7 @@
 // How shaders read and write a problem's operands, and what the choice of their tiles needs to know of the device.
 #pragma once
 
+#include "core/arithmetic.h"
 #include "gemm/problem.h"
 #include "plan/gpu_storage.h"
 
@@ -50,9 +51,6 @@ int64_t widest_load(const Value& wanted, DType dtype, const jinja::Scope& scope)
 
 // In a one-dimensional workgroup.
 int64_t max_threads(const Value& device);
-
-// The largest power of two that is no more, or 1.
-int64_t floor_power(int64_t value);
 
 // How many neighbours share a subgroup for sure. WGSL does not promise that neighbours do, so this is only for the
 // drivers that are tested.

@@ -9,8 +9,8 @@
 namespace kernelry::gemm {
 namespace {
 
-// Drivers cut off shaders that loop for too long, lavapipe without a word.
-constexpr int64_t kMaxQuantizedK = int64_t{1} << 19;
+// A turn of these shaders' loops takes at least four numbers, since they lie packed.
+constexpr int64_t kMaxQuantizedK = 4 * kMaxSlab;
 
 // The run of `count` elements from `first` on.
 Window run_window(int64_t first, int64_t count) { return window_of({0}, {count}, {1}, first); }

@@ -1,6 +1,5 @@
 // gemmTile(problem, tunables, minParts, maxParts, [matrixTiles]): the tile, with the number of "parts" of k, that a
 // model of the GPU expects to finish first. docs/performance.md says how the model's figures were fitted.
-#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -96,7 +95,7 @@ Value gemm_tile(const jinja::Arguments& arguments) {
 
   // Inside a model, all lengths up to the same power of two get the same shaders, which suit two of them best.
   const bool by_class = arguments.scope->find("anyOrder").truthy() && !problem.patches;
-  const auto top = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(problem.m)));
+  const int64_t top = ceil_power(problem.m);
   Option best;
   const int64_t place = merged(0, tunables["tile"]).as_int();
   int64_t suitable = 0;

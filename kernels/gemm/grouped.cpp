@@ -52,10 +52,9 @@ Value with_groups(const Value& product, const Groups& g) {
   const int64_t used = std::max<int64_t>(std::min(g.groups, g.slots()), 1);
   const Shape output{g.tokens, g.picks, n};
   // Rounded, so that few counts of tokens need another shader.
-  const auto rounded = [](int64_t count) { return std::bit_ceil(static_cast<uint64_t>(count)); };
-  const Value by_slot = merged(product, Dict{{"n", checked_multiply(n, std::min<int64_t>(rounded(g.slots()), 64))}});
+  const Value by_slot = merged(product, Dict{{"n", checked_multiply(n, std::min<int64_t>(ceil_power(g.slots()), 64))}});
   const Value by_group =
-      merged(product, Dict{{"m", rounded(ceil_div(g.slots(), used))}, {"n", checked_multiply(n, used)}});
+      merged(product, Dict{{"m", ceil_power(ceil_div(g.slots(), used))}, {"n", checked_multiply(n, used)}});
   return merged(merged(product, g.to_value()),
                 Dict{{"outputShape", output}, {"bySlot", by_slot}, {"byGroup", by_group}});
 }

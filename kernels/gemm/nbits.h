@@ -16,7 +16,6 @@ enum class ZeroPoints : uint8_t {
 // All operands are dense, and narrow numbers fill a byte from its low end.
 struct NBitsProblem {
   // Where kernels find the inputs.
-  static constexpr size_t kA = 0;
   static constexpr size_t kB = 1;
   static constexpr size_t kScales = 2;
   static constexpr size_t kZeroPoints = 3;

@@ -20,14 +20,15 @@ struct Signature {
 
 // clang-format off
 constexpr auto kSignatures = std::to_array<Signature>({
-    {"abs", 1}, {"cos", 1}, {"erf", 1}, {"gelu", 2}, {"gelu_div", 2}, {"gelu_tanh", 1}, {"is_inf", 1}, {"max", 2},
-    {"min", 2}, {"relu", 1}, {"sigmoid", 1}, {"sin", 1}, {"sqrt", 1}, {"sum", 2}, {"swish", 2}, {"tanh", 1},
+    {"abs", 1}, {"erf", 1}, {"gelu", 2}, {"gelu_div", 2}, {"gelu_tanh", 1}, {"is_inf", 1}, {"max", 2},
+    {"min", 2}, {"relu", 1}, {"sigmoid", 1}, {"sqrt", 1}, {"sum", 2}, {"swish", 2}, {"tanh", 1},
     {"where", 3},
     {"acosh", 1, "exponential"}, {"asinh", 1, "exponential"}, {"atanh", 1, "exponential"}, {"cosh", 1, "exponential"},
     {"elu", 3, "exponential"}, {"exp", 1, "exponential"}, {"expm1", 1, "exponential"}, {"log", 1, "exponential"},
     {"log1p", 1, "exponential"}, {"mish", 1, "exponential"}, {"sinh", 1, "exponential"}, {"softplus", 1, "exponential"},
     {"pow", 2, "power"}, {"uniform", 2, "random"},
     {"acos", 1, "circular"}, {"asin", 1, "circular"}, {"atan", 1, "circular"}, {"tan", 1, "circular"},
+    {"cos", 1, "circular"}, {"sin", 1, "circular"},
     {"ceil", 1, "piecewise"}, {"floor", 1, "piecewise"}, {"hard_sigmoid", 3, "piecewise"},
     {"hard_swish", 1, "piecewise"}, {"leaky_relu", 2, "piecewise"}, {"round", 1, "piecewise"},
     {"shrink", 3, "piecewise"}, {"sign", 1, "piecewise"}, {"softsign", 1, "piecewise"}, {"threshold", 2, "piecewise"},

@@ -1,6 +1,4 @@
 // normalizePass(problem): the dispatch of normalize.wgsl.jinja.
-#include <bit>
-
 #include "core/arithmetic.h"
 #include "normalize/problem.h"
 #include "package/bind.h"
@@ -18,12 +16,10 @@ struct Tile {
   bool vectors = false;
 };
 
-int64_t power_of_two(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
-
 Tile tile_of_fours(const Problem& p) {
   constexpr int64_t kThreads = 256;
   // A softmax also keeps its powers, so it takes fewer rows.
-  const int64_t lanes = std::min<int64_t>(power_of_two(ceil_div(p.columns, 8)), p.is_norm() ? 32 : 64);
+  const int64_t lanes = std::min<int64_t>(ceil_power(ceil_div(p.columns, 8)), p.is_norm() ? 32 : 64);
   return {lanes, kThreads / lanes, ceil_div(p.columns, lanes), true};
 }
 
@@ -34,9 +30,9 @@ Tile tile_for(const Problem& p) {
   const int64_t quads = ceil_div(p.columns, 4);
   Tile tile{p.columns > 2048 ? 256 : (fitted ? 64 : 32)};
   if (p.step > 1) {
-    tile.lanes = large ? std::min<int64_t>(power_of_two(ceil_div(quads, 4)), 8) : 8;
+    tile.lanes = large ? std::min<int64_t>(ceil_power(ceil_div(quads, 4)), 8) : 8;
   } else if (large && p.columns <= 512) {
-    tile.lanes = power_of_two(std::max(std::min<int64_t>(quads, 8), ceil_div(quads, 4)));
+    tile.lanes = ceil_power(std::max(std::min<int64_t>(quads, 8), ceil_div(quads, 4)));
   }
   tile.rows = p.step > 1 ? 256 / tile.lanes : std::max<int64_t>(128 / tile.lanes, 1);
   tile.held = fitted && quads <= 8 * tile.lanes ? ceil_div(quads, tile.lanes) : 0;

@@ -1,4 +1,5 @@
 // normalizeSteps(problem): the problem as a composition. A reduction finds the statistics, and a formula applies them.
+#include "common/steps.h"
 #include "core/json.h"
 #include "core/strided.h"
 #include "core/text.h"
@@ -42,7 +43,7 @@ struct Expression {
 };
 
 // The steps keep what is normalized under the name "s".
-class Composer {
+class Composer : Steps {
  public:
   Composer(const Value& problem, const jinja::Scope& scope)
       : value_(problem),
@@ -58,18 +59,10 @@ class Composer {
     if (p_.sum >= 0) give(p_.sum, "s");
     p_.kind == Kind::hardmax ? mark_largest() : standardize();
     reshape("s", outputs_.at(0)["role"], outputs_[0]["shape"]);
-    return std::move(steps_);
+    return std::move(list);
   }
 
  private:
-  void add(const char* op, const List& inputs, const List& outputs, const Dict& attrs) {
-    steps_.emplace_back(Dict{{"op", op}, {"inputs", inputs}, {"outputs", outputs}, {"attrs", attrs}});
-  }
-
-  void reshape(const Value& from, const Value& to, const Value& shape) {
-    add("ai.onnx.Reshape", {from}, {to}, {{"shape", shape}, {"allowzero", 1}});
-  }
-
   void compute(const Expression& expression, const Value& output, const Value& dtype) {
     add("kernelry.Formula", expression.inputs, {output}, {{"formula", expression.text}, {"to", dtype}});
   }
@@ -144,7 +137,6 @@ class Composer {
   Value x_;
   List outputs_;
   Value wide_;  // the type of sums and statistics
-  List steps_;
 };
 
 const ManifestFunction kNormalizeSteps("normalizeSteps",

@@ -40,14 +40,8 @@ Access per_channel(const Value& tensor, int64_t channels, int64_t in_group, bool
 
 // The shape of x with its channels first, once it has been found to suit w.
 Shape checked_image(const Shape& given, const Shape& w, const Value& attrs) {
-  const auto both = [&] { return formatted("x is {} and w is {}", to_string(given), to_string(w)); };
-  if (given.rank() < 3 || w.rank() != given.rank()) refuse("{}, but both must have one rank, from 3", both());
-  const Shape x = attrs["channels_last"].truthy() ? with_channels_first(given) : given;
-  const int64_t groups = attrs["group"].as_int();
-  if (groups < 1 || x[1] % groups != 0 || x[1] / groups != w[1] || w[0] % groups != 0)
-    refuse("{}, whose channels do not fit {} group(s)", both(), groups);
-  if (attrs["kernel_shape"].truthy() && attrs["kernel_shape"] != Value(axes_of(w, 2, w.rank())))
-    refuse("{}, but kernel_shape is {}", both(), to_json(attrs["kernel_shape"]));
+  const Shape x = attrs["channels_last"].truthy() && given.rank() >= 3 ? with_channels_first(given) : given;
+  window::check_weights(x, w, attrs);
   return x;
 }
 

@@ -1,7 +1,5 @@
 // recurrencePlan(problem): the "rows" of a workgroup of step.wgsl.jinja, the number of "workgroups", and as "pieces"
 // the uniforms of each dispatch, which takes some turns. A turn is one product with R.
-#include <bit>
-
 #include "core/arithmetic.h"
 #include "core/json.h"
 #include "package/functions.h"
@@ -23,8 +21,7 @@ constexpr int64_t kMaxIterations = 1 << 15;
 Value recurrence_plan(const jinja::Arguments& a) {
   const auto p = from_fields<Problem>(a[0]);
   const bool resident = p.hidden <= kMaxResidentUnits;
-  const auto units =
-      resident ? static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(p.hidden, kSharedUnits))) : kSharedUnits;
+  const auto units = resident ? ceil_power(std::max(p.hidden, kSharedUnits)) : kSharedUnits;
   const int64_t across = p.directions * ceil_div(p.hidden, units);
   const int64_t rows = !resident && p.batch >= kSharedRows && across * p.batch >= kPlentyOfWorkgroups ? kSharedRows : 1;
   const int64_t slices = kThreads / units;

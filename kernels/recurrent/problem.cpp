@@ -5,6 +5,7 @@
 
 #include <cctype>
 
+#include "common/steps.h"
 #include "core/arithmetic.h"
 #include "core/json.h"
 #include "core/text.h"
@@ -128,31 +129,25 @@ Value recurrent_steps(const jinja::Arguments& a) {
   const auto p = from_fields<Problem>(a[0]);
   const Shape x = a[1]["X"].as_shape();
   const int64_t sums = p.directions * p.gates * p.hidden;
-  List steps;
-  const auto add = [&](const char* op, const List& inputs, const List& outputs, const Value& attrs) {
-    steps.emplace_back(Dict{{"op", op}, {"inputs", inputs}, {"outputs", outputs}, {"attrs", attrs}});
-  };
-  const auto reshape = [&](const char* name, const Shape& shape) {
-    add("ai.onnx.Reshape", {name}, {name}, Dict{{"shape", shape}, {"allowzero", 1}});
-  };
+  Steps steps;
   const auto those_present = [&](List names) {
     for (Value& name : names) name = a[3][name.as_string()].truthy() ? name : "";
     return names;
   };
   // The sums must not be rounded to 16 bits on their way.
   for (const char* name : {"X", "W"}) {
-    if (a[4] == "float16" || a[4] == "bfloat16") add("ai.onnx.Cast", {name}, {name}, Dict{{"to", 1}});
+    if (a[4] == "float16" || a[4] == "bfloat16") steps.cast(name, DType::float32);
   }
-  reshape("X", {checked_multiply(x[0], x[1]), x[2]});
-  reshape("W", {sums, x[2]});
-  add("ai.onnx.Gemm", {"X", "W"}, {"X"}, Dict{{"transB", 1}});
-  reshape("X", {x[0], x[1], sums});
+  steps.reshape("X", {checked_multiply(x[0], x[1]), x[2]});
+  steps.reshape("W", {sums, x[2]});
+  steps.add("ai.onnx.Gemm", {"X", "W"}, {"X"}, Dict{{"transB", 1}});
+  steps.reshape("X", {x[0], x[1], sums});
   Dict attrs = a[2].as_dict();
   std::erase_if(attrs, [](const auto& attribute) { return attribute.first == "output_sequence"; });
   attrs.emplace_back("gates", p.gates);
-  add("kernelry.Recurrence", those_present({"X", "R", "B", "sequence_lens", "initial_h", "initial_c", "P"}),
-      those_present({"Y", "Y_h", "Y_c"}), attrs);
-  return steps;
+  steps.add("kernelry.Recurrence", those_present({"X", "R", "B", "sequence_lens", "initial_h", "initial_c", "P"}),
+            those_present({"Y", "Y_h", "Y_c"}), attrs);
+  return steps.list;
 }
 
 const ManifestFunction kRecurrentProblem("recurrentProblem", recurrent_problem);

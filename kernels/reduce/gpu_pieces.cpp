@@ -1,7 +1,5 @@
 // reducePasses(problem): the passes of reduce.wgsl.jinja, and the words of their "partials". Where the outputs alone
 // would not fill a GPU, the terms are cut into parts, which a second pass merges.
-#include <bit>
-
 #include "core/arithmetic.h"
 #include "core/types.h"
 #include "package/functions.h"
@@ -19,8 +17,6 @@ constexpr int64_t kFewLoads = 16;
 constexpr int64_t kMostLoads = 256;
 constexpr int64_t kPartialWords = 4;
 
-int64_t power_of_two_from(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
-
 // How a pass deals its work to invocations. With vectors, the contiguous axis counts them and not elements.
 struct Dealing {
   Dealing(const Problem& p, bool may_use_vectors, bool may_cut) : kept(p.kept), summed(p.summed), across(p.across()) {
@@ -29,12 +25,12 @@ struct Dealing {
     const int64_t loads = summed.shape.count();
     const int64_t busy = kBusyThreads * (width == 1 ? 2 : 1);
     // Across the memory, 32 neighbours read side by side.
-    const int64_t most = across ? kThreads / power_of_two_from(std::min<int64_t>(units, 32)) : kThreads;
+    const int64_t most = across ? kThreads / ceil_power(std::min<int64_t>(units, 32)) : kThreads;
     const int64_t to_fill = std::min(ceil_div(busy, units), loads / 2);
     // Along it, a few do even for a short row.
     const int64_t least = across ? ceil_div(loads, 4 * kFewLoads)
                                  : std::max(ceil_div(loads, kFewLoads / 2), std::min<int64_t>(loads / 4, 8));
-    slices = power_of_two_from(std::min(most, std::max(least, to_fill)));
+    slices = ceil_power(std::min(most, std::max(least, to_fill)));
     if (!may_cut || loads <= slices * 2 * kFewLoads) return;
     parts = std::min(ceil_div(busy, units * slices), loads / (slices * kFewLoads));
     parts = std::max(parts, ceil_div(loads, slices * kMostLoads));

@@ -43,7 +43,7 @@ class ScanKernel final : public CpuKernel {
     }
     const int64_t strips = ceil_div(p_.inner, columns_);
     const int64_t piece = ceil_div(copy::kTaskElements, p_.length * columns_);
-    copy::for_each_piece(context, p_.outer * strips, piece, [&](int64_t first, int64_t count) {
+    for_each_piece(context, p_.outer * strips, piece, [&](int64_t first, int64_t count) {
       void* scratch = context.scratch(kMaxColumns * (kStateBytes + 2 * sizeof(float)));
       for (int64_t strip = first; strip < first + count; ++strip) {
         const int64_t column = strips == 1 ? 0 : strip % strips * columns_;
@@ -102,12 +102,12 @@ class ScanKernel final : public CpuKernel {
     double sum = 0;
     for (int64_t done = 0; done < steps_; done += std::ssize(sums) * kPartSteps) {
       const int64_t wave = std::min<int64_t>(std::ssize(sums) * kPartSteps, steps_ - done);
-      copy::for_each_piece(context, wave, kPartSteps, [&](int64_t first, int64_t steps) {
+      for_each_piece(context, wave, kPartSteps, [&](int64_t first, int64_t steps) {
         const int64_t place = lowest(start + (done + first) * pitch_, steps);
         sums[first / kPartSteps] = loops_.total(advance(x, place, dtype_), steps);
       });
       for (double& own : sums) own = std::exchange(sum, sum + own);
-      copy::for_each_piece(context, wave, kPartSteps, [&](int64_t first, int64_t steps) {
+      for_each_piece(context, wave, kPartSteps, [&](int64_t first, int64_t steps) {
         loops_.scan(tile_at(x, y, start + (done + first) * pitch_, steps, 1, false), &sums[first / kPartSteps]);
       });
     }

@@ -1,8 +1,6 @@
 // scanProblem(tensor, axis, op, attrs), and scanPasses(problem): the dispatches of scan.wgsl.jinja.
 #include "scan/problem.h"
 
-#include <bit>
-
 #include "core/arithmetic.h"
 #include "core/json.h"
 #include "core/strided.h"
@@ -27,8 +25,6 @@ Value scan_problem(const jinja::Arguments& a) {
               {"exclusive", a[3]["exclusive"].truthy()}};
 }
 
-int64_t power_of_two_for(int64_t count) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(count)); }
-
 Value scan_passes(const jinja::Arguments& a) {
   const Problem p = Problem::from_value(a[0]);
   const Value& scalar = a.scope->find("result")["scalar"];
@@ -42,8 +38,8 @@ Value scan_passes(const jinja::Arguments& a) {
   const int64_t lines = p.outer * inner;
   const int64_t fewest = across ? 4 : 16;
   const int64_t neighbours =
-      std::min(power_of_two_for(inner), std::clamp<int64_t>(power_of_two_for(lines / (4 * kEnoughGroups)), fewest, 32));
-  const int64_t depth = std::min(power_of_two_for(ceil_div(p.length, steps)), kThreads / neighbours);
+      std::min(ceil_power(inner), std::clamp<int64_t>(ceil_power(lines / (4 * kEnoughGroups)), fewest, 32));
+  const int64_t depth = std::min(ceil_power(ceil_div(p.length, steps)), kThreads / neighbours);
   const int64_t lanes = kThreads / depth;
   const int64_t groups = ceil_div(lines, lanes);
   const int64_t tiles = ceil_div(p.length, depth * steps);

@@ -108,14 +108,14 @@ class IndexedKernel final : public CpuKernel {
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     void* y = outputs[0].data;
     const void* updates = inputs[p_.zeros ? 0 : 2].data;
-    copy::for_each_piece(context, p_.zeros ? total_ : 0, 4 * copy::kTaskElements, [&](int64_t first, int64_t count) {
+    for_each_piece(context, p_.zeros ? total_ : 0, 4 * copy::kTaskElements, [&](int64_t first, int64_t count) {
       std::memset(advance(y, first, dtype_), 0, bytes_of(dtype_, count));
     });
     if (p_.count() == 0) return;
     if (!converter_) return reduce(y, updates, inputs[1], context);
     const HostBuffer sums = widened(y, total_, context);
     reduce(sums.data(), widened(updates, p_.count() * p_.inner, context).data(), inputs[1], context);
-    copy::for_each_piece(context, total_, copy::kTaskElements, [&](int64_t first, int64_t count) {
+    for_each_piece(context, total_, copy::kTaskElements, [&](int64_t first, int64_t count) {
       converter_->narrow(advance(sums.data(), first, wide_), count, y, first);
     });
   }
@@ -123,7 +123,7 @@ class IndexedKernel final : public CpuKernel {
  private:
   HostBuffer widened(const void* data, int64_t total, CpuContext& context) const {
     HostBuffer wide(bytes_of(wide_, total));
-    copy::for_each_piece(context, total, copy::kTaskElements, [&](int64_t first, int64_t count) {
+    for_each_piece(context, total, copy::kTaskElements, [&](int64_t first, int64_t count) {
       converter_->widen(data, first, 1, count, advance(wide.data(), first, wide_));
     });
     return wide;
@@ -171,8 +171,8 @@ class IndexedKernel final : public CpuKernel {
     };
     const int64_t each = p_.length * p_.across;
     if (parts_ == 1) {
-      return copy::for_each_piece(context, p_.outer, ceil_div(copy::kTaskElements, each),
-                                  [&](int64_t first, int64_t count) { run(first * each, (first + count) * each, {}); });
+      return for_each_piece(context, p_.outer, ceil_div(copy::kTaskElements, each),
+                            [&](int64_t first, int64_t count) { run(first * each, (first + count) * each, {}); });
     }
     context.parallel_for(p_.outer * parts_, [&](size_t task) {
       const int64_t first = static_cast<int64_t>(task) / parts_ * each;

@@ -6,7 +6,8 @@
 
 namespace kernelry::scatter {
 
-// A list of `count` numbers from `least` up, which is also the default of each.
+// A list of `count` numbers from `least` up, which is also the default of each. Unlike window::numbers_of() it
+// takes the pads of any number of axes.
 inline std::vector<int64_t> window_numbers(const Value& given, std::string_view name, size_t count, int64_t least) {
   std::vector<int64_t> numbers(count, least);
   if (given.is(Value::Kind::null)) return numbers;

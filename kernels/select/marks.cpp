@@ -31,7 +31,7 @@ uint64_t marks_of_word(const T* x, T magnitude) {
 
 Marks::Marks(const View& tensor, int64_t count, CpuContext& context)
     : bits_(ceil_div(count, kWordBits)), ranks_(ceil_div(std::ssize(bits_), kTaskWords) + 1) {
-  copy::for_each_piece(context, std::ssize(bits_), kTaskWords, [&](int64_t first, int64_t words) {
+  for_each_piece(context, std::ssize(bits_), kTaskWords, [&](int64_t first, int64_t words) {
     visit_bits(tensor.dtype, [&]<class T>(T) {
       const T magnitude = std::numeric_limits<T>::max() >> (is_float(tensor.dtype) ? 1 : 0);
       std::array<T, kWordBits> last{};
@@ -51,7 +51,7 @@ Marks::Marks(const View& tensor, int64_t count, CpuContext& context)
 
 void Marks::for_each_batch(CpuContext& context,
                            const std::function<void(int64_t, std::span<const int64_t>)>& visit) const {
-  copy::for_each_piece(context, std::ssize(bits_), kTaskWords, [&](int64_t first, int64_t words) {
+  for_each_piece(context, std::ssize(bits_), kTaskWords, [&](int64_t first, int64_t words) {
     std::array<int64_t, kBatch + kWordBits> places;
     int64_t rank = ranks_[first / kTaskWords];
     int64_t count = 0;
@@ -80,7 +80,7 @@ void take_rows(DType dtype, const void* x, std::span<const int64_t> places, int6
 void Slices::take(const View& x, std::span<const int64_t> places, void* y, CpuContext& context) const {
   if (inner == 0) return;
   const int64_t kept = std::ssize(places);
-  copy::for_each_piece(context, outer * kept, ceil_div(copy::kTaskElements, inner), [&](int64_t row, int64_t count) {
+  for_each_piece(context, outer * kept, ceil_div(copy::kTaskElements, inner), [&](int64_t row, int64_t count) {
     for (const int64_t end = row + count; row < end; row += count) {
       count = std::min(end - row, kept - row % kept);
       take_rows(x.dtype, advance(x.data, row / kept * length * inner, x.dtype), places.subspan(row % kept, count),

@@ -1,8 +1,6 @@
 // dftProblem(shape, values, attrs, opset) and stftProblem(shapes, values, attrs): the problem, with the "outputShape".
 #include "signal/problem.h"
 
-#include <bit>
-
 #include "core/arithmetic.h"
 #include "core/strided.h"
 #include "package/functions.h"
@@ -101,9 +99,7 @@ std::vector<int64_t> radices_of(int64_t length) {
 int64_t fft_length(int64_t length) {
   if (length <= kMaxRadix || radices_of(length).back() <= kMaxRadix) return length;
   const int64_t least = checked_multiply(length, 2) - 1;
-  const auto multiple = [&](int64_t odd) {
-    return checked_multiply(odd, static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(least, odd))));
-  };
+  const auto multiple = [&](int64_t odd) { return checked_multiply(odd, ceil_power(ceil_div(least, odd))); };
   return std::min({multiple(1), multiple(3), multiple(5)});
 }
 

@@ -1,7 +1,5 @@
 // topPasses(problem): the passes of top.wgsl.jinja. The first sorts tiles of each row, and each later one merges a few
 // sorted runs into one. A run keeps only its k best.
-#include <bit>
-
 #include "core/arithmetic.h"
 #include "package/functions.h"
 #include "package/stored_types.h"
@@ -23,7 +21,7 @@ Value passes_of(const Problem& p, const Keys& keys, const Value& device, bool re
   List passes;
   // How many of a row's elements a run stands for, before and after a pass.
   int64_t before = 0;
-  auto span = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(p.length, 2, kTile)));
+  auto span = ceil_power(std::clamp<int64_t>(p.length, 2, kTile));
   const auto runs = [&](int64_t size) { return ceil_div(p.length, size); };
   for (; before < p.length; before = span, span *= kMergedRuns) {
     const size_t turn = passes.size() % 2;

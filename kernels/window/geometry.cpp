@@ -1,6 +1,7 @@
 #include "window/geometry.h"
 
 #include "core/arithmetic.h"
+#include "core/json.h"
 #include "core/strided.h"
 
 namespace kernelry::window {
@@ -76,6 +77,16 @@ void Geometry::add_uniforms(Dict& uniforms) const {
                        {"stride", a.stride}, {"dilation", a.dilation}, {"pad", a.pad}};
     for (const auto& [name, value] : members) uniforms.emplace_back(name + std::to_string(i), value);
   }
+}
+
+void check_weights(const Shape& image, const Shape& w, const Value& attrs) {
+  const auto both = [&] { return formatted("x is {} and w is {}", to_string(image), to_string(w)); };
+  if (image.rank() < 3 || w.rank() != image.rank()) refuse("{}, but both must have one rank, from 3", both());
+  const int64_t groups = attrs["group"].as_int();
+  if (groups < 1 || image[1] % groups != 0 || image[1] / groups != w[1] || w[0] % groups != 0)
+    refuse("{}, whose channels do not fit {} group(s)", both(), groups);
+  if (attrs["kernel_shape"].truthy() && attrs["kernel_shape"] != Value(axes_of(w, 2, w.rank())))
+    refuse("{}, but kernel_shape is {}", both(), to_json(attrs["kernel_shape"]));
 }
 
 Strides channels_last(const Shape& shape) {

@@ -39,6 +39,9 @@ struct Geometry {
 // An attribute that has `count` numbers of at least `least`, which is also their default.
 Shape numbers_of(const Value& given, std::string_view name, size_t count, int64_t least);
 
+// Refuses a convolution whose weights, (M, C / group, ...), do not suit the image or the attributes.
+void check_weights(const Shape& image, const Shape& w, const Value& attrs);
+
 // The strides of an image in which a pixel's channels lie side by side.
 Strides channels_last(const Shape& shape);
 

@@ -24,7 +24,7 @@ class ElementsKernel final : public CpuKernel {
   bool takes_strided(size_t input) const override { return input == 0; }
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
-    copy::for_each_piece(context, places_.shape.count(), copy::kTaskElements / 2, [&](int64_t first, int64_t total) {
+    for_each_piece(context, places_.shape.count(), copy::kTaskElements / 2, [&](int64_t first, int64_t total) {
       visit_bits(outputs[0].dtype, [&]<class T>(T) {
         const T* data = static_cast<const T*>(inputs[0].data);
         T* y = static_cast<T*>(outputs[0].data);

@@ -23,7 +23,7 @@ class ReverseKernel final : public CpuKernel {
       if (length < 0 || length > rows_[time_axis_]) fail("{}", fault_text(fault_, length));
     }
     const int64_t task_rows = ceil_div(copy::kTaskElements, columns_);
-    copy::for_each_piece(context, rows_.count(), task_rows, [&](int64_t first, int64_t count) {
+    for_each_piece(context, rows_.count(), task_rows, [&](int64_t first, int64_t count) {
       visit_bits(outputs[0].dtype, [&]<class T>(T) {
         reverse(static_cast<const T*>(inputs[0].data), lengths.data(), static_cast<T*>(outputs[0].data), first, count);
       });

@@ -22,7 +22,7 @@ class EyeKernel final : public CpuKernel {
     const int64_t rows = outputs[0].shape[0];
     const int64_t columns = outputs[0].shape[1];
     const auto size = static_cast<int64_t>(size_of(outputs[0].dtype));
-    copy::for_each_piece(context, rows, ceil_div(kTaskBytes, columns * size), [&](int64_t first, int64_t count) {
+    for_each_piece(context, rows, ceil_div(kTaskBytes, columns * size), [&](int64_t first, int64_t count) {
       const int64_t end = first + count;
       char* y = static_cast<char*>(outputs[0].data);
       std::memset(y + first * columns * size, 0, count * columns * size);

@@ -13,7 +13,7 @@ class CountingKernel final : public CpuKernel {
 
   void execute(std::span<const View> /*inputs*/, std::span<const MutableView> outputs,
                CpuContext& context) const override {
-    copy::for_each_piece(context, outputs[0].shape.count(), copy::kTaskElements, [&](int64_t first, int64_t count) {
+    for_each_piece(context, outputs[0].shape.count(), copy::kTaskElements, [&](int64_t first, int64_t count) {
       visit_bits(outputs[0].dtype,
                  [&]<class T>(T) { fill(static_cast<T*>(outputs[0].data) + first, count, start_ + first * delta_); });
     });

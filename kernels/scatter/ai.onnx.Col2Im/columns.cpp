@@ -94,7 +94,7 @@ class ColumnsKernel final : public CpuKernel {
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t pixels = image_.count();
     const int64_t piece = ceil_div(copy::kTaskElements, pixels + std::ssize(taps_) * blocks_.count());
-    copy::for_each_piece(context, outputs[0].shape.count() / pixels, piece, [&](int64_t first, int64_t count) {
+    for_each_piece(context, outputs[0].shape.count() / pixels, piece, [&](int64_t first, int64_t count) {
       void* scratch = context.scratch(bytes_of(wide_, converter_.same ? 1 : pixels + blocks_.back()));
       for (int64_t image = first; image < first + count; ++image) {
         void* sums = converter_.same ? advance(outputs[0].data, image * pixels, dtype_) : scratch;

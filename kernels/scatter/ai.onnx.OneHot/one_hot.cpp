@@ -53,9 +53,9 @@ class OneHotKernel final : public CpuKernel {
       const bool at_once = depth_ * inner_ <= copy::kTaskElements;
       const int64_t piece =
           at_once ? std::max<int64_t>(copy::kTaskElements / 4 / (depth_ * inner_), 1) * inner_ : 4 * kRun;
-      copy::for_each_piece(context, at_once ? 0 : outputs[0].shape.count(), copy::kTaskElements,
-                           [&](int64_t first, int64_t count) { copy::fill_run(y + first, count, values[0]); });
-      copy::for_each_piece(context, inputs[0].shape.count(), piece, [&](int64_t first, int64_t count) {
+      for_each_piece(context, at_once ? 0 : outputs[0].shape.count(), copy::kTaskElements,
+                     [&](int64_t first, int64_t count) { copy::fill_run(y + first, count, values[0]); });
+      for_each_piece(context, inputs[0].shape.count(), piece, [&](int64_t first, int64_t count) {
         if (at_once) copy::fill_run(y + first * depth_, count * depth_, values[0]);
         std::array<int64_t, kRun> places;
         for (const int64_t end = first + count; first < end; first += kRun) {

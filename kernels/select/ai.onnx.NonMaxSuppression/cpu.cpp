@@ -52,7 +52,7 @@ class SuppressionKernel final : public CpuKernel {
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     std::vector<std::vector<uint32_t>> kept(p_.limit > 0 ? p_.rows : 0);
     const int64_t piece = ceil_div(copy::kTaskElements / 16, p_.boxes + 1);
-    copy::for_each_piece(context, std::ssize(kept), piece, [&](int64_t first, int64_t count) {
+    for_each_piece(context, std::ssize(kept), piece, [&](int64_t first, int64_t count) {
       auto* heap = static_cast<uint64_t*>(context.scratch(p_.boxes * sizeof(uint64_t)));
       for (int64_t row = first; row < first + count; ++row) {
         kept[row] = choose(static_cast<const float*>(inputs[0].data) + row / p_.classes * p_.boxes * 4,

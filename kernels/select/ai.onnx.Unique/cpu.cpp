@@ -126,7 +126,7 @@ class UniqueKernel final : public CpuKernel {
     auto* keys = static_cast<uint64_t*>(buffer.data());
     const Shape shape = p_.outer == 1 ? Shape{total} : Shape{p_.length, p_.outer, p_.inner};
     const Strides strides = p_.outer == 1 ? Strides{1} : Strides{p_.inner, p_.length * p_.inner, 1};
-    copy::for_each_piece(context, total, copy::kTaskElements, [&](int64_t first, int64_t count) {
+    for_each_piece(context, total, copy::kTaskElements, [&](int64_t first, int64_t count) {
       for_each_run(shape, strides, first, count, [&](int64_t offset, int64_t done, int64_t length) {
         for (int64_t i = 0; i < length; i += kRun) {
           const std::span run(keys + first + done + i, std::min(kRun, length - i));

@@ -1,9 +1,9 @@
-// The scatter family on the CPU: one copy of bytes for each head's rows, or two where they wrap around.
+// TensorScatter on the CPU: one copy of bytes for each head's rows, or two where they wrap around.
 #include "core/arithmetic.h"
 #include "core/copy_bytes.h"
 #include "core/fault.h"
 #include "cpu/kernel_registry.h"
-#include "scatter/problem.h"
+#include "scatter/ai.onnx.TensorScatter/problem.h"
 
 namespace kernelry::scatter {
 namespace {

@@ -1,4 +1,4 @@
-#include "scatter/problem.h"
+#include "scatter/ai.onnx.TensorScatter/problem.h"
 
 #include "core/strided.h"
 #include "core/text.h"

@@ -1,4 +1,4 @@
-// The scatter family's problem: cache[b, o, start[b] + s, :] = update[b, o, s, :], with the cache dense.
+// TensorScatter's problem: cache[b, o, start[b] + s, :] = update[b, o, s, :], with the cache dense.
 #pragma once
 
 #include "kernelry/value.h"
