@@ -24,10 +24,8 @@ int bench_command(const Options& options) {
   List results;
   for (const std::string& name : options.ops.empty() ? list_kernels() : options.ops) {
     const Kernel kernel = get_kernel(name, device);
-    for (const harness::Case& one : harness::load_cases(kernel.package(), "bench.json")) {
-      if (!applies_to(one, device) || one.name.find(options.filter) == std::string::npos ||
-          !takes(kernel, one, options.variant))
-        continue;
+    for (const harness::Case& one : harness::cases_for(kernel, "bench.json", options.filter)) {
+      if (!takes(kernel, one, options.variant)) continue;
       show_progress(formatted("{} {}", kernel.name(), one.name));
       const harness::Measurement measured = harness::measure(kernel, one, options.variant, options.seconds);
       show_progress("");

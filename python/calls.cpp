@@ -19,7 +19,7 @@ bool is_list_of_values(const Package& package, std::string_view key, nb::handle 
 // A Python call in C++ terms. It keeps the arrays in place.
 struct PythonCall {
   PythonCall(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant, nb::handle tunables,
-             nb::handle outputs, int opset = 0) {
+             nb::handle outputs, int opset) {
     options.opset = opset;
     try {
       arguments.reserve(inputs.size());
@@ -114,8 +114,8 @@ struct PythonBoundCall {
 };
 
 nb::object explain(const Kernel& kernel, const nb::dict& inputs, nb::handle attrs, nb::handle variant,
-                   nb::handle tunables, nb::handle outputs) {
-  const PythonCall call(kernel, inputs, attrs, variant, tunables, outputs);
+                   nb::handle tunables, nb::handle outputs, int opset) {
+  const PythonCall call(kernel, inputs, attrs, variant, tunables, outputs, opset);
   return to_python(kernel.explain(call.arguments, call.options));
 }
 
@@ -124,7 +124,7 @@ nb::object explain(const Kernel& kernel, const nb::dict& inputs, nb::handle attr
 void define_calls(nb::module_& module, nb::class_<Kernel>& kernel) {
   const auto any = nb::arg().none();
   kernel.def("call", call, nb::arg(), nb::arg(), any, any, any, any, nb::arg())
-      .def("explain", explain, nb::arg(), any, any, any, any);
+      .def("explain", explain, nb::arg(), any, any, any, any, nb::arg());
   nb::class_<PythonBoundCall>(module, "BoundCall")
       .def(nb::init<const Kernel&, const nb::dict&, nb::handle, nb::handle, nb::handle, nb::handle, int>(), nb::arg(),
            nb::arg(), any, any, any, any, nb::arg())

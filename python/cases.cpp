@@ -9,9 +9,7 @@ namespace kernelry::python {
 
 std::vector<std::string> bench_names(const Kernel& kernel) {
   std::vector<std::string> names;
-  for (const harness::Case& one : harness::load_cases(kernel.package(), "bench.json")) {
-    if (applies_to(one, kernel.device())) names.push_back(one.name);
-  }
+  for (const harness::Case& one : harness::cases_for(kernel, "bench.json")) names.push_back(one.name);
   return names;
 }
 

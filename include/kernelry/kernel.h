@@ -69,7 +69,7 @@ class Results {
 // call.
 class BoundCall {
  public:
-  // Where all tensors are on a GPU it does not wait, not even to check indices.
+  // Where all tensors are on a GPU it does not wait, not even to check indices. The CPU throws their fault at once.
   void start() const;
   // Gives the outputs, which the next start() writes again, or throws the first fault since the last wait().
   Results wait() const;

@@ -52,7 +52,8 @@ class InferenceSession {
   // Inputs that have a default.
   const std::vector<TensorInfo>& get_overridable_initializers() const;
 
-  // After rewriting, in order: "name", "op", "device", "inputs", "outputs", and the operators that were "fused".
+  // After rewriting, in order: "name", "op", "device", "inputs", "outputs", "attrs", the operators that were "fused",
+  // and any "subgraphs".
   List nodes() const;
   // One for each operator that falls back to the CPU.
   const std::vector<std::string>& warnings() const;

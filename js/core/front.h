@@ -1,5 +1,6 @@
 // What the TypeScript front does for the core; src/driver.ts and src/files.ts have the other side. Objects are
-// numbers, sizes are doubles, and nothing throws.
+// numbers, sizes are doubles, and nothing throws but the fetch of a file whose bytes were taken away, which ends the
+// core.
 #pragma once
 
 #include <cstddef>

@@ -25,14 +25,8 @@ const Handler kTest("test", [](std::span<const Value> arguments) -> Value {
               Dict{{"case", outcome->name}, {"variant", outcome->variant}, {"failure", outcome->failure}}};
 });
 
-std::vector<harness::Case> cases_of(const Kernel& kernel, const Value& file) {
-  std::vector<harness::Case> cases = harness::load_cases(kernel.package(), file.as_string());
-  std::erase_if(cases, [](const harness::Case& one) { return !applies_to(one, device()); });
-  return cases;
-}
-
 harness::Case case_named(const Kernel& kernel, const Value& file, const Value& name) {
-  for (const harness::Case& one : cases_of(kernel, file)) {
+  for (const harness::Case& one : harness::cases_for(kernel, file.as_string())) {
     if (name == one.name) return one;
   }
   fail("{}: {} has no case '{}'", kernel.name(), file.as_string(), name.as_string());
@@ -41,7 +35,8 @@ harness::Case case_named(const Kernel& kernel, const Value& file, const Value& n
 // The kernel, and "test.json" or "bench.json".
 const Handler kCases("cases", [](std::span<const Value> arguments) -> Value {
   List names;
-  for (const harness::Case& one : cases_of(kept_as<Kernel>(arguments[0]), arguments[1])) names.emplace_back(one.name);
+  for (const harness::Case& one : harness::cases_for(kept_as<Kernel>(arguments[0]), arguments[1].as_string()))
+    names.emplace_back(one.name);
   return names;
 });
 

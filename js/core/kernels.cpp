@@ -50,7 +50,7 @@ const Handler kFilesToFetch("filesToFetch", [](std::span<const Value> arguments)
 });
 
 // A name, or a place and its bundle; then the version, whether to verify, and the expected name. Gives the kernel's
-// number, its full name, and each output's key and ONNX name.
+// number, its full name, each output's key and ONNX name, and the place of the one that goes by `y`, or -1.
 const Handler kKernel("kernel", [](std::span<const Value> arguments) -> Value {
   const std::string& name = arguments[0].as_string();
   const LoadOptions options{static_cast<int>(arguments[2].as_int()), arguments[3].truthy(), arguments[4].as_string()};
@@ -59,7 +59,8 @@ const Handler kKernel("kernel", [](std::span<const Value> arguments) -> Value {
                                 : get_kernel(name, device(), options));
   List outputs;
   for (const Port& port : kernel->package().outputs) outputs.emplace_back(List{port.key, port.role});
-  return List{keep(kernel), kernel->name(), outputs};
+  const std::optional<size_t> main = find_port(kernel->package().outputs, "y", "y");
+  return List{keep(kernel), kernel->name(), outputs, main ? static_cast<int64_t>(*main) : -1};
 });
 
 const Handler kVariants("variants", [](std::span<const Value> arguments) -> Value {

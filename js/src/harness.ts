@@ -2,11 +2,9 @@
 import type { DeviceChoice } from "./device.js";
 import { getKernel, type Explanation, type Kernel } from "./kernel.js";
 import type { Runtime } from "./runtime.js";
+import { LONGEST_TURN_MS, type Subject } from "./tune.js";
 
-export { tune, type Tuned, type TuneOptions } from "./tune.js";
-
-/** A kernel, which brings its own device, or what getKernel() takes. */
-export type Subject = Kernel | string;
+export { tune, type Subject, type Tuned, type TuneOptions } from "./tune.js";
 
 export type CaseFile = "test.json" | "bench.json";
 
@@ -47,7 +45,6 @@ export interface CaseOptions {
 }
 
 const ROUNDS = 5;
-const LONGEST_TURN_MS = 30;
 
 async function inJob<T>(
   operator: Subject,

@@ -26,14 +26,14 @@ export class Operator {
 
   private constructor(runtime: Runtime, { name, bundle, version, verifyHashes, expectedOpId }: Origin) {
     const request = ["kernel", name, bundle && runtime.files.offer(bundle.bytes), version, verifyHashes, expectedOpId];
-    const [number, fullName, outputs] = runtime.ask<[number, string, [string, string][]]>(...request);
+    const [number, fullName, outputs, main] = runtime.ask<[number, string, [string, string][], number]>(...request);
     [this.number, this.name, this.#runtime] = [number, fullName, runtime];
     const keys = outputs.map(([key]) => key);
-    this.aliases = outputs.reduce<PropertyDescriptorMap>((aliases, [key, role]) => {
+    this.aliases = outputs.reduce<PropertyDescriptorMap>((aliases, [key, role], place) => {
       const get = function (this: Record<string, unknown>): unknown {
         return this[key];
       };
-      for (const alias of [role, role.toLowerCase(), key.toLowerCase(), ...(outputs.length === 1 ? ["y", "Y"] : [])]) {
+      for (const alias of [role, role.toLowerCase(), key.toLowerCase(), ...(place === main ? ["y", "Y"] : [])]) {
         if (!keys.includes(alias)) aliases[alias] = { get, configurable: true };
       }
       return aliases;

@@ -5,7 +5,7 @@ import { Driver } from "./driver.js";
 import { KernelryError, messageOf } from "./error.js";
 import { Files } from "./files.js";
 
-/** It does one job at a time; Device keeps them in line. */
+/** It does one job at a time; a Line keeps them in order. */
 export class Runtime {
   readonly core = new Core();
   readonly files = new Files(this.core);

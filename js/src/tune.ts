@@ -39,9 +39,11 @@ export interface TuneOptions {
   signal?: AbortSignal;
 }
 
-type Subject = Kernel | string;
+/** A kernel, which brings its own device, or what getKernel() takes. */
+export type Subject = Kernel | string;
 
-const LONGEST_TURN_MS = 30;
+/** After so long, work pauses to let a page draw. */
+export const LONGEST_TURN_MS = 30;
 
 async function search(runtime: Runtime, collector: number, options: TuneOptions): Promise<Tuned[]> {
   const tuner = runtime.ask<number>("tuner", collector, options.seconds ?? 60);

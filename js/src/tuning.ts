@@ -18,6 +18,10 @@ export async function storeTuning(merge: (stored: string | undefined) => string 
   const stored = await storedTuning();
   const merged = merge(stored);
   const encoder = new TextEncoder();
-  if (merged === undefined) await writeCache(`${NAME}.${Date.now()}.old`, encoder.encode(stored));
+  if (merged === undefined) {
+    const ending = `.${Date.now()}.old`;
+    await writeCache(NAME + ending, (await readCache(NAME)) ?? new Uint8Array());
+    console.warn(`kernelry: the tuning table cannot be read, and is kept under its name with the ending ${ending}`);
+  }
   await writeCache(NAME, encoder.encode(merged ?? merge(undefined)));
 }

@@ -39,6 +39,12 @@ describe.each(DEVICES)("on %s", (device) => {
   const call = async (name, inputs, options) => (await getKernel(name, { device }))(inputs, options);
   const gemm = (inputs, options) => call("ai.onnx.Gemm", inputs, options);
 
+  test("y names a first output whose followers are optional", async () => {
+    const inputs = { input: f32([3, 3], [1, 1, 2]), skip: f32([1, 1], [1, 1, 2]), gamma: f32([1, 2]) };
+    const { y } = await call("com.microsoft.SkipSimplifiedLayerNormalization", inputs);
+    expect((await valuesOf(y)).map(Math.round)).toEqual([1, 2]);
+  });
+
   test("attributes, and scalars as args or among the inputs", async () => {
     expect(await valuesOf((await gemm({ a, b, bias }, { attrs: { alpha: 2, beta: 0 } })).y)).toEqual([
       12, 12, 44, 44, 76, 76, 108, 108,

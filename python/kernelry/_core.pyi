@@ -48,6 +48,7 @@ class Kernel:
         variant: str | None,
         tunables: Mapping[str, Any] | None,
         outputs: dict[str, Any] | None,
+        opset: int,
         /,
     ) -> dict[str, Any]: ...
     def output_key(self, name: str, /) -> str | None: ...

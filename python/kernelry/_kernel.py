@@ -51,7 +51,7 @@ class BoundCall:
         self._core = core
 
     def start(self) -> None:
-        """Where all tensors are on a GPU it does not wait, not even to check indices."""
+        """Where all tensors are on a GPU it does not wait, not even to check indices. The CPU raises at once."""
         self._core.start()
 
     def wait(self) -> Results:
@@ -135,10 +135,11 @@ class Kernel:
         outputs: dict[str, Any] | None = None,
         variant: str | None = None,
         tunables: Mapping[str, Any] | None = None,
+        opset: int | None = None,
         **inputs: Any,
     ) -> dict[str, Any]:
         """What such a call would do: the "variant", why each other was "passedOver", and the "dispatches"."""
-        return self._core.explain(inputs, attrs, variant, tunables, outputs)
+        return self._core.explain(inputs, attrs, variant, tunables, outputs, count_of(opset, "opset"))
 
     def variants(self) -> list[str]:
         """The ids of the variants that the device can run."""

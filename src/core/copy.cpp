@@ -128,9 +128,11 @@ Tensor tensor_of_list(const Layout& dense, const List& numbers) {
   return tensor;
 }
 
-Tensor dense_copy(const View& source) {
-  Tensor copy = host_tensor({source.dtype, source.shape});
-  copy_elements(source, source.dtype, writable(copy).data);
+Tensor dense_copy(const View& source) { return dense_copy(source, source.dtype); }
+
+Tensor dense_copy(const View& source, DType dtype) {
+  Tensor copy = host_tensor({dtype, source.shape});
+  copy_elements(source, dtype, writable(copy).data);
   return copy;
 }
 

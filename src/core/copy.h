@@ -17,6 +17,7 @@ void copy_elements(const View& source, int64_t first, int64_t count, DType dtype
 void copy_elements(const View& source, DType dtype, void* destination);
 
 Tensor dense_copy(const View& source);
+Tensor dense_copy(const View& source, DType dtype);
 
 std::vector<double> to_doubles(const View& source);
 

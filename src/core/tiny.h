@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "core/types.h"
 #include "kernelry/dtype.h"
 
 namespace kernelry {
@@ -23,6 +24,11 @@ struct TinyFormat {
 };
 
 const TinyFormat& tiny_format(DType dtype);
+
+// Of one element of any type, where elements are packed.
+inline int bits_of(DType dtype) {
+  return is_tiny(dtype) ? tiny_format(dtype).bits : 8 * static_cast<int>(size_of(dtype));
+}
 
 // The number that each byte stands for. Bits above the code are ignored.
 const std::array<float, 256>& tiny_values(DType dtype);

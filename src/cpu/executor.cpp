@@ -59,7 +59,7 @@ class CpuExecutable final : public Executable {
     }
     CpuKernelInfo info{request.scope.find("attrs"), choice.derived, {}, outputs_, pool.threads(), isa};
     for (const auto& input : request.inputs) info.inputs.push_back(input ? std::optional(input->layout) : std::nullopt);
-    if (std::ranges::all_of(outputs_, [](const Layout& output) { return output.shape.count() == 0; })) return;
+    if (request.is_idle()) return;
     const std::string& name = choice.variant->spec["kernel"].as_string();
     if (is_builtin_kernel(name) && !is_vouched_for(*request.package, *choice.variant)) {
       fail(

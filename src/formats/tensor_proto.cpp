@@ -26,16 +26,12 @@ enum Field : uint8_t {
   kLocation = 14
 };
 
-int element_bits(DType dtype) {
-  return is_tiny(dtype) ? tiny_format(dtype).bits : 8 * static_cast<int>(size_of(dtype));
-}
-
 int64_t stream_bytes(const Layout& elements) {
-  return ceil_div(checked_multiply(elements.shape.count(), element_bits(elements.dtype)), 8);
+  return ceil_div(checked_multiply(elements.shape.count(), bits_of(elements.dtype)), 8);
 }
 
 std::string stream_of(const Tensor& tensor) {
-  const int bits = element_bits(tensor.dtype());
+  const int bits = bits_of(tensor.dtype());
   std::string stream;
   unsigned waiting = 0;
   int held = 0;
@@ -79,7 +75,7 @@ TensorProto::TensorProto(std::string_view message) {
   layout = naming([&] { return formatted("the tensor '{}'", name); },
                   [&] { return Layout(dtype_of_code(code), Shape(dims)); });
   // 6-bit elements that are listed have an entry each.
-  if (const int bits = element_bits(layout.dtype); bits < 8 && (bits != 6 || integers.empty())) {
+  if (const int bits = bits_of(layout.dtype); bits < 8 && (bits != 6 || integers.empty())) {
     packed = layout;
     layout = Layout(DType::uint8, {stream_bytes(layout)});
   }
@@ -87,7 +83,7 @@ TensorProto::TensorProto(std::string_view message) {
 }
 
 Tensor unpacked(const Tensor& bytes, const Layout& elements) {
-  const int bits = element_bits(elements.dtype);
+  const int bits = bits_of(elements.dtype);
   const Tensor tensor = host_tensor(elements);
   const auto* from = static_cast<const uint8_t*>(bytes.view().data);
   auto* to = static_cast<uint8_t*>(writable(tensor).data);
@@ -109,7 +105,7 @@ NamedTensor parse_tensor_proto(std::string_view bytes) {
 }
 
 std::string encode_tensor_proto(const NamedTensor& tensor) {
-  const std::string stream = element_bits(tensor.tensor.dtype()) < 8 ? stream_of(tensor.tensor) : "";
+  const std::string stream = bits_of(tensor.tensor.dtype()) < 8 ? stream_of(tensor.tensor) : "";
   const std::string_view data = stream.empty() ? bytes_in(tensor.tensor) : stream;
   if (data.size() >= INT32_MAX) fail("a .pb file holds less than 2 GiB");
   std::string bytes;

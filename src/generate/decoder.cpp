@@ -22,9 +22,7 @@ Layout cache_layout(const CachePart& part, int64_t length) {
 }
 
 Tensor tensor_of_numbers(const std::vector<int64_t>& numbers, const Layout& layout) {
-  Tensor tensor = host_tensor(layout);
-  copy_elements(View(numbers.data(), layout.shape), layout.dtype, writable(tensor).data);
-  return tensor;
+  return dense_copy(View(numbers.data(), layout.shape), layout.dtype);
 }
 
 Argument list_named(std::string_view name, const std::vector<int64_t>& numbers) {

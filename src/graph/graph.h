@@ -70,9 +70,9 @@ struct Node {
 
   std::vector<Subgraph> bodies = {};
   size_t captures = 0;               // the last inputs, which only the subgraphs read
-  const Control* control = nullptr;  // if the session carries it out itself; infer() sets it
+  const Control* control = nullptr;  // if the session carries it out itself; infer_types() sets it
 
-  std::string signature = {};  // equal for nodes that compute the same from the same inputs; infer() sets it
+  std::string signature = {};  // equal for nodes that compute the same from the same inputs; infer_types() sets it
   Place place = Place::host;
   bool removed = false;
 

@@ -37,8 +37,8 @@ void infer_types(Graph& graph, Node& node) {
                   });
   }
   for (auto* ports : {&node.inputs, &node.outputs}) {
-    const bool counted = ports == &node.outputs && package.outputs.back().spec["variadic"].is_defined();
-    while (!counted && !ports->empty() && ports->back() == kAbsent) ports->pop_back();
+    const bool variadic = ports == &node.outputs && package.outputs.back().spec["variadic"].is_defined();
+    while (!variadic && !ports->empty() && ports->back() == kAbsent) ports->pop_back();
   }
   naming([&] { return node.label(); },
          [&] {

@@ -45,7 +45,7 @@ class Initializers {
 
 // Whether the node needs that input at an address that suits its type.
 inline bool needs_alignment(const Node& node, size_t port) {
-  const Port& spec = node.package->inputs[std::min(port, node.package->inputs.size() - 1)];
+  const Port& spec = input_port(*node.package, port);
   return spec.use == Port::Use::data && !spec.spec["anyAddress"].truthy();
 }
 

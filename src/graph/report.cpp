@@ -62,6 +62,7 @@ List describe_nodes(const Graph& graph) {
 }
 
 List profile_steps(const Device& device, double seconds, const std::function<void(const StepHook&)>& run) {
+  constexpr std::string_view kUnsteady = "the model takes other steps from run to run, so it cannot be profiled";
   std::vector<Dict> steps;
   run([&](const Step& step, const std::function<void()>& once) {
     once();  // which packs weights
@@ -75,8 +76,10 @@ List profile_steps(const Device& device, double seconds, const std::function<voi
   do {
     size_t next = 0;
     run([&](const Step& step, const std::function<void()>& once) {
-      times.at(next++).push_back(time_of(device, step.node->place == Place::webgpu, once));
+      if (next == times.size()) fail("{}", kUnsteady);
+      times[next++].push_back(time_of(device, step.node->place == Place::webgpu, once));
     });
+    if (next != times.size()) fail("{}", kUnsteady);
   } while (now() < end);
   for (size_t i = 0; i < steps.size(); ++i) {
     std::ranges::sort(times[i]);

@@ -114,8 +114,14 @@ std::vector<Case> load_cases(const Package& package, const std::string& file) {
   });
 }
 
-bool applies_to(const Case& one, const Device& device) {
-  return device.backend().has_type(one.dtype) && merged(device.kind(), one.spec["device"]) == device.kind();
+std::vector<Case> cases_for(const Kernel& kernel, const std::string& file, std::string_view filter) {
+  const Device& device = kernel.device();
+  std::vector<Case> cases = load_cases(kernel.package(), file);
+  std::erase_if(cases, [&](const Case& one) {
+    return !device.backend().has_type(one.dtype) || merged(device.kind(), one.spec["device"]) != device.kind() ||
+           one.name.find(filter) == std::string::npos;
+  });
+  return cases;
 }
 
 Guarded guarded_tensor(const Layout& layout, double filler) {

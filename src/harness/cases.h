@@ -15,8 +15,8 @@ struct Case {
 // Each case of the file, once for each of its types.
 std::vector<Case> load_cases(const Package& package, const std::string& file);
 
-// Whether the device has the case's type.
-bool applies_to(const Case& one, const Device& device);
+// Those that the kernel's device can run, and that have `filter` in their name.
+std::vector<Case> cases_for(const Kernel& kernel, const std::string& file, std::string_view filter = {});
 
 // Elements before and after each tensor, which nothing may use. Enough to keep a GPU binding aligned.
 inline constexpr int64_t kGuard = 256;

@@ -49,10 +49,7 @@ struct Tester::Attempt {
 };
 
 Tester::Tester(Kernel kernel, const Selection& selection) : kernel_(std::move(kernel)), quick_(selection.quick) {
-  std::vector<Case> cases = load_cases(kernel_.package(), "test.json");
-  std::erase_if(cases, [&](const Case& one) {
-    return !applies_to(one, kernel_.device()) || one.name.find(selection.filter) == std::string::npos;
-  });
+  const std::vector<Case> cases = cases_for(kernel_, "test.json", selection.filter);
   cases_ = cases.size();
   const std::vector<bool> spares = quick_ ? spare_cases(cases) : std::vector<bool>(cases_);
   for (const bool spare : {false, true}) {

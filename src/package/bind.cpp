@@ -143,8 +143,8 @@ class Binder {
     const int64_t count = evaluate_json(merged(1, ports.back().spec["count"]), scope()).as_int();
     if (count < 1 || count > kMaxOutputs) fail("there would be {} outputs, but must be 1 to {}", count, kMaxOutputs);
     const size_t total = ports.size() - 1 + count;
-    const bool counted = ports.back().spec["variadic"].is_defined() && !call_->wanted.empty();
-    if (counted ? call_->wanted.size() != total : call_->wanted.size() > total)
+    const bool variadic = ports.back().spec["variadic"].is_defined() && !call_->wanted.empty();
+    if (variadic ? call_->wanted.size() != total : call_->wanted.size() > total)
       fail("there are {} outputs, but {} are asked for", total, call_->wanted.size());
     const Value strides = evaluate_json(package_->manifest["outputStrides"], scope());
     List outputs;

@@ -42,6 +42,11 @@ struct Request {
   Dict derived;
   std::vector<bool> wanted;
   CountedAxes counted = {};
+
+  // Whether no output has an element.
+  bool is_idle() const {
+    return std::ranges::all_of(outputs, [](const Layout& output) { return output.shape.count() == 0; });
+  }
 };
 
 // `device` is the device's info().

@@ -59,8 +59,6 @@ Value has(Args a) {
   return jinja::contains(a[0], a[1]) && !(a[0].is(Value::Kind::dict) && a[0][a[1].as_string()].is(Value::Kind::null));
 }
 
-size_t bits_of(DType dtype) { return is_tiny(dtype) ? tiny_format(dtype).bits : 8 * size_of(dtype); }
-
 DType dtype_in(Args a) { return dtype_or_scalar_named(a[0].as_string()); }
 
 const ManifestFunction kF16Ok("f16Ok", [](Args a) {

@@ -59,10 +59,11 @@ std::shared_ptr<const Package> read_package(const std::shared_ptr<const PackageF
 // `what` is "inputs" or "outputs", for the error when there are too many.
 Port port_at(const std::vector<Port>& ports, size_t index, std::string_view what);
 
-// What the operator needs of the input at `index`, which must exist.
-inline Port::Use use_of(const Package& package, size_t index) {
-  return package.inputs[std::min(index, package.inputs.size() - 1)].use;
+// Of the input at `index`, which must exist. The last port may stand for many.
+inline const Port& input_port(const Package& package, size_t index) {
+  return package.inputs[std::min(index, package.inputs.size() - 1)];
 }
+inline Port::Use use_of(const Package& package, size_t index) { return input_port(package, index).use; }
 
 // The input that an attribute of this name stands for.
 std::optional<size_t> port_of_attribute(const Package& package, std::string_view name);

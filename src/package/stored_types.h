@@ -7,7 +7,7 @@
 namespace kernelry {
 
 // bfloat16 is widened, and so is float16 without shader-f16. Narrow integers and bool take 32 bits.
-// Throws for float64.
+// Throws for float64 and the tiny types.
 DType stored_dtype(DType dtype, const Value& device);
 
 std::string_view wgsl_scalar(DType stored);

@@ -86,7 +86,7 @@ class Composition final : public Executable {
       const bool direct = destinations[i] != nullptr && can_write(results[i], buffer, buffers, inputs.size());
       buffers[buffer] = direct ? Tensor(results[i].storage(), layout, results[i].offset()) : backend_->allocate(layout);
     }
-    for_each_step(buffers, true, [&](const Executable& step, const auto& given, const auto& wanted) {
+    for_each_step(buffers, [&](const Executable& step, const auto& given, const auto& wanted) {
       step.run(given, wanted, fault_words);
     });
     for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -118,15 +118,17 @@ class Composition final : public Executable {
       if (!can_write(there, buffer, buffers, inputs.size())) return nullptr;
       buffers[buffer] = {there.storage(), recipe_.buffers[buffer].layout, there.offset()};
     }
+    const std::shared_ptr<const std::vector<Tensor>> temporaries = repeats_temporaries();
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (is_temporary(i)) buffers[i] = (*temporaries)[i];
+    }
     std::vector<std::unique_ptr<Repeat>> steps;
-    for_each_step(buffers, false, [&](const Executable& step, const auto& given, const auto& wanted) {
+    for_each_step(buffers, [&](const Executable& step, const auto& given, const auto& wanted) {
       steps.push_back(step.repeat(given, wanted, fault_words));
     });
     if (steps.empty() || std::ranges::any_of(steps, [](const auto& step) { return !step; })) return nullptr;
     for (size_t i = 1; i < steps.size(); ++i) steps[0]->append(*steps[i]);
-    for (size_t i = 0; i < buffers.size(); ++i) {
-      if (is_temporary(i)) steps[0]->keep_alive(buffers[i].storage());
-    }
+    steps[0]->keep_alive(temporaries);
     return std::move(steps[0]);
   }
 
@@ -156,6 +158,18 @@ class Composition final : public Executable {
       if (is_temporary(i)) bytes += bytes_of(layout.dtype, layout.shape.count());
     }
     return bytes;
+  }
+
+  // By buffer. All repeats share them, since they run in turn.
+  std::shared_ptr<const std::vector<Tensor>> repeats_temporaries() const {
+    const std::scoped_lock lock(mutex_);
+    if (auto kept = repeats_temporaries_.lock()) return kept;
+    auto made = std::make_shared<std::vector<Tensor>>(recipe_.buffers.size());
+    for (size_t i = 0; i < made->size(); ++i) {
+      if (is_temporary(i)) (*made)[i] = backend_->allocate(recipe_.buffers[i].layout);
+    }
+    repeats_temporaries_ = made;
+    return made;
   }
 
   // Each temporary takes the first gap between those that live when it is written.
@@ -200,9 +214,9 @@ class Composition final : public Executable {
     return destination.on_host() == on_host_;
   }
 
-  // Calls visit(executable, inputs, outputs), and makes the temporaries. With `frees` they go after their last use.
+  // Calls visit(executable, inputs, outputs), and makes the temporaries that are missing.
   template <class Visit>
-  void for_each_step(std::vector<Tensor>& buffers, bool frees, const Visit& visit) const {
+  void for_each_step(std::vector<Tensor>& buffers, const Visit& visit) const {
     const Arena arena(arena_bytes_);
     std::vector<Argument> arguments;
     std::vector<Destination> destinations;
@@ -229,7 +243,6 @@ class Composition final : public Executable {
         outputs.push_back(&destinations[outputs.size()]);
       }
       visit(*step.executable, inputs, outputs);
-      if (!frees) continue;
       // A GPU's pool then has it for the next step.
       for (const Recipe::Place& input : step.inputs) {
         const size_t buffer = input.buffer;
@@ -246,6 +259,8 @@ class Composition final : public Executable {
   std::string fault_;
   std::vector<int64_t> starts_;  // of the temporaries in the arena, by buffer
   int64_t arena_bytes_ = 0;
+  mutable Mutex mutex_;
+  mutable std::weak_ptr<const std::vector<Tensor>> repeats_temporaries_;
 };
 
 }  // namespace

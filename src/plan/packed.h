@@ -7,7 +7,7 @@ namespace kernelry {
 
 // A port that also takes wider types has those as usual.
 inline bool is_packed(const Package& package, size_t input, DType dtype) {
-  return size_of(dtype) == 1 && package.inputs[std::min(input, package.inputs.size() - 1)].spec["packed"].truthy();
+  return size_of(dtype) == 1 && input_port(package, input).spec["packed"].truthy();
 }
 
 }  // namespace kernelry

@@ -132,7 +132,7 @@ class Planner {
 
 Plan make_plan(const Request& request, const Choice& choice) {
   Planner planner(request, choice);
-  if (std::ranges::all_of(request.outputs, [](const Layout& output) { return output.shape.count() == 0; })) return {};
+  if (request.is_idle()) return {};
   return blaming_manifest(*request.package->files, Blame::file, [&] {
     return in_context(choice.variant->id, [&] { return planner.plan(*choice.variant); });
   });

@@ -205,7 +205,7 @@ Recipe make_recipe(Backend& backend, const Request& request, const Choice& choic
     ~Nesting() { --depth; }
   } nesting;
   if (depth > kMaxComposedDepth) fail("compositions nest more than {} deep", kMaxComposedDepth);
-  const bool idle = std::ranges::all_of(request.outputs, [](const Layout& one) { return one.shape.count() == 0; });
+  const bool idle = request.is_idle();
   const List steps =
       idle ? List() : blaming_manifest(*request.package->files, Blame::expression, [&] { return steps_of(choice); });
   return Cook(backend, request).cook(steps);

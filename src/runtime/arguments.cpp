@@ -87,7 +87,7 @@ void write_call_key(std::string& key, const Package& package, std::span<const Ar
   append_text(key, options.variant);
   append_bytes(key, options.opset);
   append_dict(key, options.declared);
-  if (package.outputs.back().optional || package.launch) {
+  if (std::ranges::any_of(package.outputs, &Port::optional) || package.launch) {
     for (const Destination& destination : options.outputs) {
       append_value(key, destination.key);
       if (package.launch) append_layout(key, layout_in(destination), 'd');

@@ -37,6 +37,7 @@ struct BoundCall::State {
   void start() {
     if (repeat && repeat->run()) return;
     const Tensor* words = fault_words.storage() ? &fault_words : nullptr;
+    results.clear();  // a run that fails leaves none
     results = prepared->executable->run(inputs, outputs, words);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] == nullptr) keep_output(i, results[i]);
@@ -46,7 +47,7 @@ struct BoundCall::State {
   }
 
   void wait() {
-    if (results.empty()) fail("the call has not been started");
+    if (results.empty()) fail("the call has not been started, or its last start failed");
     if (!fault_words.storage()) return backend().synchronize();
     const std::string fault = fault_in(fault_words.to_vector<uint32_t>().data(), prepared->executable->fault());
     if (fault.empty()) return;

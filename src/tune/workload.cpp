@@ -36,8 +36,8 @@ Sample sample_of_step(const Call& call, const std::vector<graph::Slice>& slices)
     harness::Guarded& input = sample.inputs.emplace_back();
     if (buffer == graph::Slice::kNowhere) continue;
     const Extent extent = extent_of(layout.shape, layout.strides);
-    const bool counts = !is_float(layout.dtype) && layout.dtype != DType::boolean;
-    const Dict spec{{"shape", List{extent.size()}}, {"range", counts ? List{0, 2} : List{-1, 1}}};
+    const bool whole = !is_float(layout.dtype) && layout.dtype != DType::boolean;
+    const Dict spec{{"shape", List{extent.size()}}, {"range", whole ? List{0, 2} : List{-1, 1}}};
     input = harness::make_input(spec, layout.dtype, std::to_string(sample.inputs.size()));
     input.tensor = {input.whole.storage(), layout, harness::kGuard - extent.first};
   }
@@ -49,8 +49,7 @@ Sample sample_of_step(const Call& call, const std::vector<graph::Slice>& slices)
 std::vector<Workload> workloads_of(const Kernel& kernel, std::string_view filter) {
   std::vector<Workload> workloads;
   if (!offers_choice(kernel.package(), kernel.device())) return workloads;
-  for (const harness::Case& one : harness::load_cases(kernel.package(), "bench.json")) {
-    if (!applies_to(one, kernel.device()) || one.name.find(filter) == std::string::npos) continue;
+  for (const harness::Case& one : harness::cases_for(kernel, "bench.json", filter)) {
     int64_t elements = 0;
     for (const auto& input : one.spec["inputs"].members()) elements += input.second["shape"].as_shape().count();
     workloads.push_back(

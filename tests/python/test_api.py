@@ -140,3 +140,9 @@ kept = [gemm(a=x, b=x) for _ in range(40)]
 print("done")
 """
     assert python_output(code, timeout=120) == "done"
+
+
+def test_explain_takes_an_opset():
+    softmax, x = kernelry.get_kernel("ai.onnx.Softmax", device="webgpu"), np.ones((2, 3, 4), np.float32)
+    old, new = (softmax.explain(x=x, attrs={"axis": 1}, opset=opset)["dispatches"] for opset in (12, 13))
+    assert old != new

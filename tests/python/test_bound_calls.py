@@ -86,6 +86,17 @@ def test_a_fault_is_raised_once_though_good_runs_follow(device):
     np.testing.assert_array_equal(gathered(3), TABLE[[3]])
 
 
+def test_a_failed_start_leaves_no_results():
+    at = np.int64([1, 2])
+    call = kernel("Gather", "cpu").bind(data=TABLE, indices=at)
+    call.start()
+    at[1] = 9
+    with pytest.raises(kernelry.Error, match="9"):
+        call.start()
+    with pytest.raises(kernelry.Error, match="last start failed"):
+        call.wait()
+
+
 def test_what_is_refused(device):
     with pytest.raises(kernelry.Error, match="depend on the data"):
         kernel("NonZero", device).bind(x=TABLE)

@@ -101,3 +101,15 @@ def test_mistakes(tmp_path, step, message):
         kernelry.get_kernel(package(tmp_path, [step]), device="cpu")(
             A=random_array(1, (3, 5)), B=random_array(2, (5, 5))
         )
+
+
+def test_an_optional_output_before_a_required_one(device, tmp_path):
+    outputs = [
+        {"role": "Z", "dtype": "T", "shape": "[shapes.A[1], shapes.A[0]]", "optional": True},
+        {"role": "Y", "dtype": "T", "shape": "shapes.A"},
+    ]
+    kernel = kernelry.get_kernel(package(tmp_path, outputs=outputs), device=device)
+    a, z = random_array(0, (3, 3)), np.zeros((3, 3), np.float32)
+    kernel(A=a, B=np.eye(3, dtype=np.float32))
+    kernel(A=a, B=np.eye(3, dtype=np.float32), outputs={"Z": z})
+    np.testing.assert_array_equal(z, 2 * a.T)

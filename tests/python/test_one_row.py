@@ -58,6 +58,12 @@ def test_a_rank_that_only_the_run_tells(device):
     assert rows_multiplied(g, g.Gather(g.MatMul(x, g.normal(8, 4)), np.int64(0), axis=1), device=device) == [5]
 
 
+def test_a_rank_that_the_width_of_indices_tells(device):
+    g = Graph()
+    x = g.GatherND(g.input(3, 4, 5, 8), g.input(value=np.int64([[0], [1]]), declared=(2, "k")))
+    assert rows_multiplied(g, g.Gather(g.MatMul(x, g.normal(8, 4)), np.int64(-1), axis=1), device=device) == [5]
+
+
 def test_the_last_layer_of_a_language_model():
     session = kernelry.InferenceSession(llamas.exported("tiny", "q4", llamas.PRUNED) / "model.onnx", "cpu")
     names = operators(session.nodes())

@@ -69,11 +69,15 @@ export async function readFolder(path: string | URL): Promise<Map<string, Uint8A
   return files;
 }
 
+const TABLE = "tuning.json";
+
 // The same places as the native library's and Python's.
 function cachePath(name: string): string {
-  const table = name === "tuning.json" ? setting("KERNELRY_TUNING") : undefined;
+  const table = name.startsWith(TABLE) ? setting("KERNELRY_TUNING") : undefined;
   const base = setting("XDG_CACHE_HOME") ?? join(homedir(), ".cache");
-  return table ? resolve(table) : join(setting("KERNELRY_CACHE") ?? join(base, "kernelry"), name);
+  return table
+    ? resolve(table + name.slice(TABLE.length))
+    : join(setting("KERNELRY_CACHE") ?? join(base, "kernelry"), name);
 }
 
 export function readCache(name: string): Promise<Uint8Array | undefined> {

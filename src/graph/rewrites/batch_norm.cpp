@@ -8,9 +8,7 @@ namespace kernelry::graph {
 namespace {
 
 Tensor rounded(const std::vector<double>& values, DType dtype, const Shape& shape) {
-  Tensor tensor = host_tensor({dtype, shape});
-  copy_elements(View(values.data(), shape), dtype, writable(tensor).data);
-  return tensor;
+  return dense_copy(View(values.data(), shape), dtype);
 }
 
 }  // namespace

@@ -111,10 +111,12 @@ void narrow_before(Editor& editor, const Node& gather, const Ranks& ranks) {
 
 // Whether each sample has the rank that its value will have.
 bool ranks_are_certain(const Graph& graph) {
-  return std::ranges::none_of(graph.inputs, &Terminal::loose) &&
-         std::ranges::none_of(graph.nodes, [](const Node& node) {
-           return is_op(node, "Squeeze") && node.input(1) == kAbsent && !lookup(node.attrs, "axes").is_defined();
-         });
+  const auto follows_sizes = [&](const Node& node) {
+    if (is_op(node, "Squeeze")) return node.input(1) == kAbsent && !lookup(node.attrs, "axes").is_defined();
+    if (is_op(node, "GatherND")) return !graph.values[node.input(1)].fixed;
+    return !node.package->files->embedded();
+  };
+  return std::ranges::none_of(graph.inputs, &Terminal::loose) && std::ranges::none_of(graph.nodes, follows_sizes);
 }
 
 }  // namespace

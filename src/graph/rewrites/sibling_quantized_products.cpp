@@ -43,10 +43,7 @@ bool are_alike(const Editor& editor, const Node& a, const Node& b) {
     if ((a.input(port) == kAbsent) != (b.input(port) == kAbsent)) return false;
     if (a.input(port) != kAbsent && editor[a.input(port)].dtype != editor[b.input(port)].dtype) return false;
   }
-  const auto same = [&](std::string_view name) {
-    const Value& fallback = a.package->manifest["attributes"][name];
-    return merged(fallback, lookup(a.attrs, name)) == merged(fallback, lookup(b.attrs, name));
-  };
+  const auto same = [&](std::string_view name) { return a.attr(name) == b.attr(name); };
   return same("K") && same("bits") && same("block_size") && same("accuracy_level");
 }
 
