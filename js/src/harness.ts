@@ -1,6 +1,6 @@
 // Runs the packages' test.json and bench.json, with the core's own checks.
 import type { DeviceChoice } from "./device.js";
-import { getKernel, type Explanation, type Kernel } from "./kernel.js";
+import { getKernel, type Explanation } from "./kernel.js";
 import type { Runtime } from "./runtime.js";
 import { LONGEST_TURN_MS, type Subject } from "./tune.js";
 

@@ -196,6 +196,7 @@ def test_subgraphs_nest_only_so_deep():
 def test_a_model_whose_steps_change_cannot_be_profiled():
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 18]> g (float[2] x) => (y) {
       draw = RandomUniform <shape = [1]> ()  half = Constant <value_float = 0.5> ()  heads = Less(draw, half)
-      y = If(heads) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (r) { q = Neg(x)  r = Abs(q) }> }""")
+      y = If(heads) <then_branch = a () => (p) { p = Neg(x) },
+                     else_branch = b () => (r) { q = Neg(x)  r = Abs(q) }> }""")
     with pytest.raises(kernelry.Error, match="other steps from run to run"):
         kernelry.InferenceSession(model.SerializeToString(), "cpu").profile({"x": np.ones(2, np.float32)}, 5)
