@@ -11,8 +11,8 @@ class PackagesFirst extends BaseSequencer {
 
 export default defineConfig({
   test: {
-    // Software adapters compile slowly.
-    testTimeout: 180_000,
+    // Software adapters compile slowly: minutes for a model, on a busy machine.
+    testTimeout: 600_000,
     hookTimeout: 600_000,
     // The package as it is built, not as Vite would transform it.
     server: { deps: { external: [/\/dist\//] } },

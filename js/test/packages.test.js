@@ -15,7 +15,7 @@ async function expectToPass(operator, device, quick) {
   expect(outcomes.some(({ variant }) => variant)).toBe(variants.length > 0);
 }
 
-describe.each(DEVICES)("on %s", { timeout: 600_000 }, (device) => {
+describe.each(DEVICES)("on %s", (device) => {
   test.each(OPERATORS)("%s", (operator) =>
     expectToPass(operator, device, device === "webgpu" && !process.env.KERNELRY_FULL),
   );
@@ -31,10 +31,6 @@ describe.each(DEVICES)("on %s", { timeout: 600_000 }, (device) => {
   });
 });
 
-describe.runIf(process.env.KERNELRY_FULL)(
-  "with no optional feature, at the default limits",
-  { timeout: 600_000 },
-  () => {
-    test.each(OPERATORS)("%s", async (operator) => expectToPass(operator, await ownGpuDevice({ plain: true })));
-  },
-);
+describe.runIf(process.env.KERNELRY_FULL)("with no optional feature, at the default limits", () => {
+  test.each(OPERATORS)("%s", async (operator) => expectToPass(operator, await ownGpuDevice({ plain: true })));
+});
