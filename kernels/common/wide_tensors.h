@@ -4,6 +4,7 @@
 #include "core/arithmetic.h"
 #include "core/host_buffer.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "kernelry/cpu_kernel.h"
 
 namespace kernelry {
@@ -48,11 +49,8 @@ class WideTensors {
   void in_runs(const Layout& layout, const auto& convert) {
     constexpr int64_t kRun = 1 << 16;
     const cpu::Converter converter(layout.dtype, dtype_of<T>, isa_);
-    const int64_t count = layout.shape.count();
-    context_->parallel_for(ceil_div(count, kRun), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * kRun;
-      convert(converter, first, std::min(kRun, count - first));
-    });
+    for_each_piece(*context_, layout.shape.count(), kRun,
+                   [&](int64_t first, int64_t count) { convert(converter, first, count); });
   }
 
   CpuContext* context_;

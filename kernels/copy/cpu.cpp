@@ -9,6 +9,7 @@
 #include "core/strided.h"
 #include "core/types.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "cpu/streaming.h"
 #include "map/problem.h"
 
@@ -48,12 +49,11 @@ class Move {
   }
 
   void run(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const {
-    context.parallel_for(ceil_div(tiles_, tiles_per_task_), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * tiles_per_task_;
+    for_each_range(context, tiles_, tiles_per_task_, [&](int64_t first, int64_t end) {
       void* scratch =
           transposer_ != nullptr ? context.scratch(bytes_of(to_.dtype, rows_.side * columns_.side)) : nullptr;
       visit_bits(to_.dtype, [&]<class T>(T) {
-        for (int64_t tile = first; tile < std::min(first + tiles_per_task_, tiles_); ++tile) {
+        for (int64_t tile = first; tile < end; ++tile) {
           copy_tile<sizeof(T)>(tile, static_cast<const char*>(inputs[from_.port].data),
                                static_cast<char*>(outputs[to_.port].data), scratch);
         }

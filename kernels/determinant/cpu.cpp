@@ -8,6 +8,7 @@
 
 #include "core/arithmetic.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "gemm/pack-inl.h"
 
@@ -115,7 +116,7 @@ class Elimination {
         subtract(row(i) + next, multipliers_[i * kWidth + j - first], row(j) + next, size_ - next);
     }
     pack_panels(Matrix<T>{row(first) + next, pitch_, 1}, kWidth, padded_ - next, packed_);
-    context_->parallel_for(ceil_div(size_ - next, kTaskRows), [&](size_t task) {
+    for_each_range(*context_, size_ - next, kTaskRows, [&](int64_t start, int64_t end) {
       Tile<T> tile{};
       tile.a_pitch = tile.depth = kWidth;
       tile.b = packed_;
@@ -123,8 +124,7 @@ class Elimination {
       tile.out_pitch = tile.c_pitch = pitch_;
       tile.alpha = -1;
       tile.beta = 1;
-      const int64_t start = next + static_cast<int64_t>(task) * kTaskRows;
-      for (int64_t i = start; i < std::min(start + kTaskRows, size_); i += kTileRows) {
+      for (int64_t i = next + start; i < next + end; i += kTileRows) {
         tile.a = multipliers_ + i * kWidth;
         tile.c = tile.out = row(i) + next;
         multiply_tile(tile, std::min<int64_t>(kTileRows, size_ - i), padded_ - next);
@@ -152,10 +152,9 @@ class Determinant final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t count = outputs[0].shape.count();
-    context.parallel_for(ceil_div(count, task_matrices_), [&](size_t task) {
+    for_each_range(context, count, task_matrices_, [&](int64_t first, int64_t end) {
       const Elimination<T> elimination(size_, context);
-      const int64_t first = static_cast<int64_t>(task) * task_matrices_;
-      for (int64_t matrix = first; matrix < std::min(first + task_matrices_, count); ++matrix) {
+      for (int64_t matrix = first; matrix < end; ++matrix) {
         for (int64_t i = 0; i < size_; ++i)
           converter_.widen(inputs[0].data, (matrix * size_ + i) * size_, 1, size_, elimination.row(i));
         const auto result = static_cast<T>(elimination.determinant());

@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "normalize/rows-inl.h"
 
@@ -29,10 +30,9 @@ class EngramGateKernel final : public CpuKernel {
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     constexpr int64_t kTaskElements = 1 << 15;
     const int64_t each = ceil_div(kTaskElements, branches_ * width_);
-    context.parallel_for(ceil_div(tokens_, each), [&](size_t task) {
+    for_each_range(context, tokens_, each, [&](int64_t first, int64_t end) {
       auto* memory = static_cast<float*>(context.scratch((inputs.size() + 1) * width_ * sizeof(float)));
-      const int64_t first = static_cast<int64_t>(task) * each;
-      for (int64_t i = first; i < std::min(first + each, tokens_); ++i) gate_token(inputs, outputs, i, memory);
+      for (int64_t i = first; i < end; ++i) gate_token(inputs, outputs, i, memory);
     });
   }
 

@@ -6,6 +6,7 @@
 #include "core/fault.h"
 #include "core/text.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "package/functions.h"
 
 namespace kernelry::engram {
@@ -84,9 +85,8 @@ class HashKernel final : public CpuKernel {
       moduli.emplace_back(size);
     }
     const int64_t run = ceil_div(kTaskHashes, history_ * each_);
-    context.parallel_for(ceil_div(tokens, run), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * run;
-      for (int64_t i = first; i < std::min(first + run, tokens); ++i)
+    for_each_range(context, tokens, run, [&](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i)
         hash_token(inputs, moduli, i / length, i % length, static_cast<T*>(outputs[0].data) + i * history_ * each_);
     });
     for (int64_t i = 0; i < outputs[1].shape.count(); ++i)

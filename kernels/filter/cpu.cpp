@@ -6,6 +6,7 @@
 #include "core/copy.h"
 #include "core/strided.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "cpu/streaming.h"
 #include "filter/problem.h"
 
@@ -48,11 +49,10 @@ class FilterKernel final : public CpuKernel {
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t lines = lines_.count();
     const int64_t total = lines * std::ssize(parts_);
-    context.parallel_for(ceil_div(total, task_lines_), [&](size_t task) {
+    for_each_range(context, total, task_lines_, [&](int64_t first, int64_t end) {
       Work work{inputs[0].data, outputs[0].data,
                 context.scratch(((kWidened + 4) * buffer_size() + kStretchElements) * rows_->bytes)};
-      const int64_t end = std::min((static_cast<int64_t>(task) + 1) * task_lines_, total);
-      for (int64_t i = static_cast<int64_t>(task) * task_lines_; i < end;) {
+      for (int64_t i = first; i < end;) {
         const int64_t count = std::min(end - i, lines - i % lines);
         run_lines(work, parts_[i / lines], i % lines, count);
         i += count;

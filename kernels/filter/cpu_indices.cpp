@@ -4,6 +4,7 @@
 #include "core/arithmetic.h"
 #include "core/strided.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "filter/problem.h"
 
 namespace kernelry::filter {
@@ -33,10 +34,9 @@ class IndicesKernel final : public CpuKernel {
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t count = runs_.count();
     const int64_t length = p_.axes.back().outputs;
-    context.parallel_for(ceil_div(count, task_runs_), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_runs_;
+    for_each_range(context, count, task_runs_, [&](int64_t first, int64_t end) {
       std::vector<int64_t> starts;  // for each tap, its index for the run's first output
-      for (int64_t run = first; run < std::min(first + task_runs_, count); ++run) {
+      for (int64_t run = first; run < end; ++run) {
         Shape at = position_at(runs_, run);
         at.back() *= kRun;
         const int64_t offset = run / runs_.back() * length + at.back();

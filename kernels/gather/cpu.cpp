@@ -4,6 +4,7 @@
 #include "core/fault.h"
 #include "core/text.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "gather/problem.h"
 
 namespace kernelry::gather {
@@ -19,9 +20,8 @@ class GatherKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t rows = p_.outer * p_.count;
-    context.parallel_for(ceil_div(rows, task_rows_), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_rows_;
-      for (int64_t row = first; row < std::min(first + task_rows_, rows); ++row) {
+    for_each_range(context, rows, task_rows_, [&](int64_t first, int64_t end) {
+      for (int64_t row = first; row < end; ++row) {
         const int64_t source = row_of(inputs[1], row / p_.count, p_.batched ? row : row % p_.count);
         copy_bytes(static_cast<char*>(outputs[0].data) + row * row_bytes_,
                    static_cast<const char*>(inputs[0].data) + source * row_bytes_, row_bytes_);

@@ -4,6 +4,7 @@
 #include "core/strided.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "gemm/nbits.h"
 #include "package/functions.h"
 
@@ -79,9 +80,8 @@ class DequantizeBnb4 final : public CpuKernel {
     const int64_t count = outputs[0].shape.count();
     const auto* bytes = static_cast<const uint8_t*>(inputs[0].data);
     auto* weights = static_cast<float*>(outputs[0].data);
-    context.parallel_for(ceil_div(count, kTaskWeights), [&](size_t task) {
-      const int64_t start = static_cast<int64_t>(task) * kTaskWeights;
-      for (int64_t first = start; first < std::min(start + kTaskWeights, count); first += run_) {
+    for_each_range(context, count, kTaskWeights, [&](int64_t start, int64_t stop) {
+      for (int64_t first = start; first < stop; first += run_) {
         float scale = 0;
         scales_.widen(inputs[1].data, first / block_size_, 1, 1, &scale);
         std::array<float, 16> scaled{};

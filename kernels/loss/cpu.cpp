@@ -4,6 +4,7 @@
 #include "core/strided.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 
 namespace kernelry::loss {
 namespace {
@@ -30,9 +31,7 @@ class SampleLossKernel final : public CpuKernel {
   }
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
-    context.parallel_for(ceil_div(samples_, kRun), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * kRun;
-      const int64_t count = std::min(kRun, samples_ - first);
+    for_each_piece(context, samples_, kRun, [&](int64_t first, int64_t count) {
       std::array<int64_t, kRun> buffer;
       const int64_t* targets = targets_.read(inputs[kTarget].data, first, 1, count, buffer.data());
       std::array<int64_t, kRun> places;

@@ -10,6 +10,7 @@
 #include "core/types.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "cpu/streaming.h"
 #include "map/cpu_loops.h"
 #include "map/formula_steps.h"
@@ -112,9 +113,8 @@ class Mapping {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, Register key,
                CpuContext& context) const {
-    context.parallel_for(ceil_div(count_, task_elements_), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_elements_;
-      run(inputs, key, outputs[p_.output.port].data, first, std::min(first + task_elements_, count_), context);
+    for_each_range(context, count_, task_elements_, [&](int64_t first, int64_t end) {
+      run(inputs, key, outputs[p_.output.port].data, first, end, context);
     });
   }
 

@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/strided.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "normalize/problem.h"
 #include "normalize/rows-inl.h"
@@ -39,12 +40,11 @@ class NormalizeKernel final : public CpuKernel {
   bool takes_strided(size_t /*input*/) const override { return true; }
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
-    context.parallel_for(ceil_div(p_.rows, task_rows_), [&](size_t task) {
+    for_each_range(context, p_.rows, task_rows_, [&](int64_t first, int64_t end) {
       // The row, a buffer for others, the scale and the shift.
       T* memory = static_cast<T*>(context.scratch(4 * pitch_ * sizeof(T)));
       Weights weights;
-      const int64_t first = static_cast<int64_t>(task) * task_rows_;
-      for (int64_t row = first; row < std::min(first + task_rows_, p_.rows); ++row) {
+      for (int64_t row = first; row < end; ++row) {
         const int64_t start = p_.step == 1 ? row * p_.columns : p_.start_of(row);
         const T* s = sum_row(inputs, row, start, memory);
         if (p_.sum >= 0) sum_.narrow(s, p_.columns, outputs[p_.sum].data, start, p_.step);

@@ -7,6 +7,7 @@
 #include "core/strided.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "map/problem.h"
 
@@ -46,10 +47,9 @@ class BatchNormKernel final : public CpuKernel {
       hn::StoreU(hn::Div(hn::LoadU(d, factors + i), deviation), d, factors + i);
     });
     const Channels channels{table(kMean), factors, table(kShift)};
-    context.parallel_for(ceil_div(shape_.count(), task_elements_), [&](size_t task) {
+    for_each_range(context, shape_.count(), task_elements_, [&](int64_t first, int64_t end) {
       T* buffer = static_cast<T*>(context.scratch(kBlockElements * sizeof(T)));
-      int64_t first = static_cast<int64_t>(task) * task_elements_;
-      for (const int64_t end = std::min(first + task_elements_, shape_.count()); first < end; first += kBlockElements) {
+      for (; first < end; first += kBlockElements) {
         const int64_t count = std::min(kBlockElements, end - first);
         const T* x = inputs_[kX].read(inputs[kX].data, first, 1, count, buffer);
         T* y = inputs_[kX].same ? static_cast<T*>(outputs[0].data) + first : buffer;

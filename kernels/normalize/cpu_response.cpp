@@ -7,6 +7,7 @@
 #include "core/arithmetic.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "map/cpu_program.h"
 
@@ -36,11 +37,10 @@ class ResponseKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t each = ceil_div(kBlockElements, channels_ * places_);
-    context.parallel_for(ceil_div(blocks_, each), [&](size_t task) {
+    for_each_range(context, blocks_, each, [&](int64_t first, int64_t end) {
       const int64_t size = round_up((3 * channels_ + before_ + after_) * places_, 16);
       T* memory = static_cast<T*>(context.scratch(size * sizeof(T) + power_.scratch_bytes()));
-      const int64_t first = static_cast<int64_t>(task) * each;
-      for (int64_t block = first; block < std::min(first + each, blocks_); ++block)
+      for (int64_t block = first; block < end; ++block)
         compute(inputs[0].data, outputs[0].data, block, memory, memory + size);
     });
   }

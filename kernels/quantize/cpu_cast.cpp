@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "package/functions.h"
 #include "quantize/tiny-inl.h"
@@ -48,10 +49,9 @@ class TinyCastKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t total = outputs[0].shape.count();
-    context.parallel_for(ceil_div(total, kTaskElements), [&](size_t task) {
+    for_each_range(context, total, kTaskElements, [&](int64_t start, int64_t end) {
       alignas(64) std::array<float, kRun> buffer;
-      const int64_t start = static_cast<int64_t>(task) * kTaskElements;
-      for (int64_t first = start; first < std::min(start + kTaskElements, total); first += kRun) {
+      for (int64_t first = start; first < end; first += kRun) {
         const int64_t count = std::min(kRun, total - first);
         const float* values =
             read(inputs[0], first, count, writer_.same ? static_cast<float*>(outputs[0].data) + first : buffer.data());

@@ -8,6 +8,7 @@
 #include "core/types.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "quantize/linear.h"
 #include "quantize/tiny-inl.h"
@@ -162,12 +163,11 @@ class LinearKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t total = p_.shape.count();
-    context.parallel_for(ceil_div(total, kTaskElements), [&](size_t task) {
+    for_each_range(context, total, kTaskElements, [&](int64_t start, int64_t end) {
       alignas(64) std::array<float, kRun> scales;
       alignas(64) std::array<float, kRun> zeros;
       zeros.fill(quantizes_ ? -0.0F : 0.0F);  // which keeps the sign of a zero
-      const int64_t start = static_cast<int64_t>(task) * kTaskElements;
-      for (int64_t first = start; first < std::min(start + kTaskElements, total); first += kRun) {
+      for (int64_t first = start; first < end; first += kRun) {
         const int64_t count = std::min(kRun, total - first);
         const auto spread = [&](int64_t offset, int64_t step, int64_t done, int64_t length) {
           is_tiny(inputs[1].dtype) ? powers_.widen(inputs[1].data, offset, step, length, &scales[done])

@@ -7,6 +7,7 @@
 #include "core/strided.h"
 #include "core/text.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "package/functions.h"
 
 namespace kernelry::quantize {
@@ -107,12 +108,11 @@ class PackingKernel final : public CpuKernel {
     const int64_t task_pieces = ceil_div(1 << 16, std::min(piece_, length_));
     const int64_t row_words = g_.words(length_, word_bytes_);
     const int64_t piece_words = g_.words(piece_, word_bytes_);
-    context.parallel_for(ceil_div(pieces_.count(), task_pieces), [&](size_t task) {
+    for_each_piece(context, pieces_.count(), task_pieces, [&](int64_t first, int64_t left) {
       auto* codes = static_cast<uint8_t*>(context.scratch(2 * (piece_ + kSlack)));
       uint8_t* stream = codes + piece_ + kSlack;
-      const int64_t first = static_cast<int64_t>(task) * task_pieces;
       Shape at = position_at(pieces_, first);
-      for (int64_t left = std::min(task_pieces, pieces_.count() - first); left > 0; --left, step_on(at, pieces_)) {
+      for (; left > 0; --left, step_on(at, pieces_)) {
         const int64_t count = std::min(piece_, length_ - at[1] * piece_);
         const int64_t words = std::min(piece_words, row_words - at[1] * piece_words);
         const int64_t first_code = (at[0] * length_ + at[1] * piece_) * inner_ + at[2];

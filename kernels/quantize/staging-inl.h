@@ -12,6 +12,7 @@
 #include "core/arithmetic.h"
 #include "core/host_buffer.h"
 #include "core/strided.h"
+#include "cpu/pieces.h"
 #include "kernelry/cpu_kernel.h"
 #include "quantize/product.h"
 #include "quantize/tiles-inl.h"
@@ -126,10 +127,8 @@ class Staging {
     memory[1] = HostBuffer(bytes_ + kWidth + 4);
     auto* to = static_cast<uint8_t*>(memory[1].data());
     std::fill_n(to + bytes_, kWidth + 4, 0);
-    context.parallel_for(ceil_div(padded_.count(), task_pixels), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_pixels;
-      pad_pixels(from, zero, first, std::min(first + task_pixels, padded_.count()), to);
-    });
+    for_each_range(context, padded_.count(), task_pixels,
+                   [&](int64_t first, int64_t end) { pad_pixels(from, zero, first, end, to); });
     return to;
   }
 

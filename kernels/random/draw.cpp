@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 
 namespace kernelry::draw {
 namespace {
@@ -23,9 +24,8 @@ class DrawKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t task_rows = ceil_div(kTaskWork, classes_ + 16 * draws_);
-    context.parallel_for(ceil_div(rows_, task_rows), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_rows;
-      for (int64_t row = first; row < std::min(first + task_rows, rows_); ++row) {
+    for_each_range(context, rows_, task_rows, [&](int64_t first, int64_t end) {
+      for (int64_t row = first; row < end; ++row) {
         draw(static_cast<const float*>(inputs[0].data) + row * classes_,
              static_cast<const float*>(inputs[1].data) + row * draws_ * 2,
              static_cast<int32_t*>(outputs[0].data) + row * draws_);

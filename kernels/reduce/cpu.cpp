@@ -9,6 +9,7 @@
 #include "core/types.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "reduce/cpu_loops.h"
 #include "reduce/problem.h"
 
@@ -97,11 +98,10 @@ class ReduceKernel final : public CpuKernel {
   template <class Visit>
   static void for_runs(CpuContext& context, int64_t total, int64_t row, int64_t run, int64_t cost, const Visit& visit) {
     const int64_t each = round_up(ceil_div(kTaskElements, cost), row < run ? row : run);
-    context.parallel_for(ceil_div(total, each), [&](size_t task) {
+    for_each_range(context, total, each, [&](int64_t first, int64_t end) {
       // The totals, the centres, the sums of the smaller powers, and the buffer of a block.
       T* memory = static_cast<T*>(context.scratch((3 * kRun + kBlockElements + kLoopPadding) * sizeof(T)));
-      int64_t first = static_cast<int64_t>(task) * each;
-      for (const int64_t end = std::min(first + each, total); first < end;) {
+      while (first < end) {
         const int64_t count = std::min({run, end - first, row - first % row});
         visit(first, count, Totals{memory, memory + kRun});
         first += count;

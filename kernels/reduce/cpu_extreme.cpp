@@ -9,6 +9,7 @@
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
 #include "cpu/extremes-inl.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "reduce/problem.h"
 
@@ -35,8 +36,7 @@ class ExtremeKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t total = p_.kept.shape.count();
-    context.parallel_for(ceil_div(total, task_outputs_), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_outputs_;
+    for_each_piece(context, total, task_outputs_, [&](int64_t first, int64_t count) {
       const auto visit = [&](int64_t offset, int64_t done, int64_t length) {
         int64_t* y = static_cast<int64_t*>(outputs[0].data) + offset_at(p_.kept.shape, p_.places, first + done);
         const int64_t pitch = p_.places.back();
@@ -48,7 +48,7 @@ class ExtremeKernel final : public CpuKernel {
           }
         }
       };
-      for_each_run(p_.kept.shape, p_.kept.strides, first, std::min(task_outputs_, total - first), visit);
+      for_each_run(p_.kept.shape, p_.kept.strides, first, count, visit);
     });
   }
 

@@ -7,6 +7,7 @@
 #include "core/fault.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "rotary/problem.h"
 
@@ -55,10 +56,9 @@ class RotaryKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t tokens = p_.shape[0] * p_.shape[1];
-    context.parallel_for(ceil_div(tokens, task_tokens_), [&](size_t task) {
+    for_each_range(context, tokens, task_tokens_, [&](int64_t first, int64_t end) {
       auto* memory = static_cast<float*>(context.scratch(4 * p_.shape[3] * sizeof(float)));
-      const int64_t first = static_cast<int64_t>(task) * task_tokens_;
-      for (int64_t i = first; i < std::min(first + task_tokens_, tokens); ++i)
+      for (int64_t i = first; i < end; ++i)
         turn_token(inputs, outputs[0].data, i / p_.shape[1], i % p_.shape[1], memory);
     });
   }

@@ -3,6 +3,7 @@
 #include "core/strided.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 
 namespace kernelry::sample {
 namespace {
@@ -27,10 +28,9 @@ class AffineKernel final : public CpuKernel {
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t count = rows_.count();
     const int64_t task_rows = ceil_div(1 << 16, std::ssize(ramp_));
-    context.parallel_for(ceil_div(count, task_rows), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_rows;
+    for_each_range(context, count, task_rows, [&](int64_t first, int64_t end) {
       Shape at = position_at(rows_, first);
-      for (int64_t row = first; row < std::min(first + task_rows, count); ++row, step_on(at, rows_))
+      for (int64_t row = first; row < end; ++row, step_on(at, rows_))
         compute(inputs[0].data, at, outputs[0].data, row * shape_[rank_] * rank_);
     });
   }

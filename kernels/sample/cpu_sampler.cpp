@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "core/host_buffer.h"
 #include "core/strided.h"
+#include "cpu/pieces.h"
 #include "window/geometry.h"
 
 namespace kernelry::sample {
@@ -38,11 +39,10 @@ void Sampler::execute(std::span<const View> inputs, std::span<const MutableView>
   }
   const int64_t blocks = ceil_div(p_.points, kBlock);
   const int64_t total = p_.items * blocks;
-  context.parallel_for(ceil_div(total, task_blocks_), [&](size_t task) {
+  for_each_range(context, total, task_blocks_, [&](int64_t first, int64_t end) {
     HostBuffer tiles(2 * kBlock * kBlock * rows_->bytes);
     filter::Terms terms;
-    const int64_t first = static_cast<int64_t>(task) * task_blocks_;
-    for (int64_t i = first; i < std::min(first + task_blocks_, total); ++i) {
+    for (int64_t i = first; i < end; ++i) {
       const int64_t point = i % blocks * kBlock;
       const Block block{i / blocks, point, std::min(kBlock, p_.points - point)};
       terms.clear();

@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>
 
 #include "common/wide_tensors.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "signal/fft-inl.h"
 
@@ -33,9 +34,7 @@ class FourierKernel final : public CpuKernel {
     const T* window = p_.windowed ? wide.read(inputs[2]) : nullptr;
     T* y = wide.write(outputs[0]);
     const int64_t count = p_.outer * p_.inner;
-    context.parallel_for(ceil_div(count, width_), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * width_;
-      const int64_t width = std::min(width_, count - first);
+    for_each_piece(context, count, width_, [&](int64_t first, int64_t width) {
       const int64_t plane = fft_.plane(width);
       auto* memory = static_cast<T*>(context.scratch(4 * plane * sizeof(T)));
       gather(x, first, width, memory, memory + plane);

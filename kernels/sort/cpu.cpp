@@ -8,6 +8,7 @@
 #include "core/types.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "sort/problem.h"
 
 namespace kernelry::sort {
@@ -42,10 +43,9 @@ class TopKernel final : public CpuKernel {
       scan(inputs[0].data, static_cast<int64_t>(task) / parts_, p_.length * part / parts_,
            p_.length * (part + 1) / parts_, found[task]);
     });
-    context.parallel_for(ceil_div(p_.rows, task_rows_), [&](size_t task) {
+    for_each_range(context, p_.rows, task_rows_, [&](int64_t first, int64_t end) {
       Entries best;
-      const int64_t first = static_cast<int64_t>(task) * task_rows_;
-      for (int64_t row = first; row < std::min(first + task_rows_, p_.rows); ++row) {
+      for (int64_t row = first; row < end; ++row) {
         best.clear();
         if (found.empty()) scan(inputs[0].data, row, 0, p_.length, best);
         for (int64_t part = 0; part < parts_ && !found.empty(); ++part)

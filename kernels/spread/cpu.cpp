@@ -8,6 +8,7 @@
 #include "core/strided.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "spread/problem.h"
 
@@ -41,15 +42,13 @@ class OverlapKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t count = runs_.count();
-    context.parallel_for(ceil_div(count, task_runs_), [&](size_t task) {
+    for_each_piece(context, count, task_runs_, [&](int64_t first, int64_t left) {
       const int64_t size = round_up(turns_ * phases_, 16);
       T* sums =
           static_cast<T*>(context.scratch((2 * size + p_.geometry.each(&window::Axis::taps).count()) * sizeof(T)));
       Work work{inputs[0].data, sums, sums + size, sums + 2 * size};
-      const int64_t first = static_cast<int64_t>(task) * task_runs_;
       work.at = position_at(runs_, first);
-      for (int64_t left = std::min(task_runs_, count - first); left > 0; --left, step_on(work.at, runs_))
-        compute(inputs, work, outputs[0].data);
+      for (; left > 0; --left, step_on(work.at, runs_)) compute(inputs, work, outputs[0].data);
     });
   }
 

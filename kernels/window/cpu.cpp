@@ -8,6 +8,7 @@
 #include "core/strided.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "map/cpu_program.h"
 #include "window/problem.h"
@@ -37,11 +38,10 @@ class WindowKernel final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t count = runs_.count();
-    context.parallel_for(ceil_div(count, task_runs_), [&](size_t task) {
+    for_each_piece(context, count, task_runs_, [&](int64_t first, int64_t left) {
       void* scratch = context.scratch(activation_ ? activation_->scratch_bytes() : 0);
-      const int64_t first = static_cast<int64_t>(task) * task_runs_;
       Shape run = position_at(runs_, first);
-      for (int64_t left = std::min(task_runs_, count - first); left > 0; --left, step_on(run, runs_)) {
+      for (; left > 0; --left, step_on(run, runs_)) {
         Shape at = run;
         at[along_] *= kRun;
         compute(inputs, outputs[0].data, at, std::min(kRun, p_.shape[along_] - at[along_]), scratch);

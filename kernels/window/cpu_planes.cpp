@@ -8,6 +8,7 @@
 #include "core/strided.h"
 #include "cpu/convert-inl.h"
 #include "cpu/convert.h"
+#include "cpu/pieces.h"
 #include "cpu/vector_kernel.h"
 #include "map/cpu_program.h"
 #include "window/problem.h"
@@ -57,14 +58,13 @@ class PlanesKernel final : public CpuKernel {
     const int64_t sums_size = std::ssize(starts_) * kLanes<T>;
     const int64_t pixels_size = reach_of(down_, height_) * pitch_;
     const int64_t size = round_up(sums_size + pixels_size + width_ + std::ssize(taps_), 16);
-    context.parallel_for(ceil_div(count, task_boxes_), [&](size_t task) {
+    for_each_piece(context, count, task_boxes_, [&](int64_t first, int64_t left) {
       T* sums = static_cast<T*>(context.scratch(size * sizeof(T) + (activation_ ? activation_->scratch_bytes() : 0)));
       T* pixels = sums + sums_size;
       T* spare_row = pixels + pixels_size;
       T* weights = spare_row + width_;
-      const int64_t first = static_cast<int64_t>(task) * task_boxes_;
       Shape at = position_at(boxes_, first);
-      for (int64_t left = std::min(task_boxes_, count - first); left > 0; --left, step_on(at, boxes_)) {
+      for (; left > 0; --left, step_on(at, boxes_)) {
         const Box box{at[0], at[1], at[2] * height_, at[3] * width_};
         load_weights(inputs[1].data, box, weights);
         load_pixels(inputs[0].data, box, pixels, pixels_size);

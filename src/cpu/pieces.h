@@ -17,4 +17,10 @@ void for_each_piece(CpuContext& context, int64_t total, int64_t piece, const Vis
   });
 }
 
+// The same with visit(first, end), for those that walk from one to the other.
+template <class Visit>
+void for_each_range(CpuContext& context, int64_t total, int64_t piece, const Visit& visit) {
+  for_each_piece(context, total, piece, [&](int64_t first, int64_t count) { visit(first, first + count); });
+}
+
 }  // namespace kernelry

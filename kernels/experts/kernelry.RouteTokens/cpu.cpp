@@ -5,6 +5,7 @@
 #include "core/arithmetic.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 
 namespace kernelry::experts {
 namespace {
@@ -22,12 +23,11 @@ class Router final : public CpuKernel {
 
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t tokens = outputs[0].shape[0];
-    context.parallel_for(ceil_div(tokens, task_tokens_), [&](size_t task) {
+    for_each_range(context, tokens, task_tokens_, [&](int64_t first, int64_t end) {
       auto* buffer = static_cast<float*>(context.scratch((2 * experts_ + k_) * sizeof(float)));
       auto* order = reinterpret_cast<int32_t*>(buffer + experts_);
       float* shares = buffer + 2 * experts_;
-      const int64_t first = static_cast<int64_t>(task) * task_tokens_;
-      for (int64_t token = first; token < std::min(first + task_tokens_, tokens); ++token) {
+      for (int64_t token = first; token < end; ++token) {
         const float* logits = converter_.read(inputs[0].data, token * experts_, 1, experts_, buffer);
         rank(logits, order);
         if (inputs[1].data != nullptr) {

@@ -5,6 +5,7 @@
 #include "core/arithmetic.h"
 #include "core/copy_bytes.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 
 namespace kernelry::map {
 namespace {
@@ -22,9 +23,8 @@ class TriangleKernel final : public CpuKernel {
     const int64_t rows = shape.count() / columns;
     const auto size = static_cast<int64_t>(size_of(inputs[0].dtype));
     const int64_t task_rows = ceil_div(kTaskBytes, columns * size);
-    context.parallel_for(ceil_div(rows, task_rows), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_rows;
-      for (int64_t row = first; row < std::min(first + task_rows, rows); ++row) {
+    for_each_range(context, rows, task_rows, [&](int64_t first, int64_t end) {
+      for (int64_t row = first; row < end; ++row) {
         const char* from = static_cast<const char*>(inputs[0].data) + row * columns * size;
         char* to = static_cast<char*>(outputs[0].data) + row * columns * size;
         const int64_t left = std::clamp<int64_t>(row % height + diagonal_ + (upper_ ? 0 : 1), 0, columns) * size;

@@ -10,6 +10,7 @@
 #include "core/tiny.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "package/functions.h"
 
 namespace kernelry::quantize {
@@ -271,10 +272,9 @@ class GgufKernel final : public CpuKernel {
     constexpr int64_t kTaskElements = 16 * kRun;
     const MutableView& y = outputs[0];
     const int64_t total = y.shape.count();
-    context.parallel_for(ceil_div(total, kTaskElements), [&](size_t task) {
+    for_each_range(context, total, kTaskElements, [&](int64_t start, int64_t end) {
       std::array<float, kRun> buffer;
-      const int64_t start = static_cast<int64_t>(task) * kTaskElements;
-      for (int64_t first = start; first < std::min(start + kTaskElements, total); first += kRun) {
+      for (int64_t first = start; first < end; first += kRun) {
         const int64_t count = std::min(kRun, total - first);
         decode(static_cast<const uint8_t*>(inputs[0].data) + first / format_.levels * format_.bytes, count,
                y.dtype == DType::float32 ? static_cast<float*>(y.data) + first : buffer.data());

@@ -6,6 +6,7 @@
 #include "core/strided.h"
 #include "cpu/convert.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "package/functions.h"
 
 namespace kernelry::quantize {
@@ -64,10 +65,9 @@ class QuantizedRowsKernel final : public CpuKernel {
   void execute(std::span<const View> inputs, std::span<const MutableView> outputs, CpuContext& context) const override {
     const int64_t total = outputs[0].shape.count() / columns_;
     const int64_t task_rows = ceil_div(1 << 14, columns_);
-    context.parallel_for(ceil_div(total, task_rows), [&](size_t task) {
+    for_each_range(context, total, task_rows, [&](int64_t first, int64_t end) {
       auto* values = static_cast<float*>(context.scratch((columns_ + blocks_) * sizeof(float)));
-      const int64_t first = static_cast<int64_t>(task) * task_rows;
-      for (int64_t row = first; row < std::min(first + task_rows, total); ++row) {
+      for (int64_t row = first; row < end; ++row) {
         dequantize_row(inputs, index_at(inputs[1], row / rows_) * rows_ + row % rows_, values);
         converter_.narrow(values, columns_, outputs[0].data, row * columns_);
       }

@@ -3,6 +3,7 @@
 #include "core/copy_bytes.h"
 #include "core/fault.h"
 #include "cpu/kernel_registry.h"
+#include "cpu/pieces.h"
 #include "scatter/ai.onnx.TensorScatter/problem.h"
 
 namespace kernelry::scatter {
@@ -23,9 +24,8 @@ class ScatterKernel final : public CpuKernel {
         fail("{}", fault_text(p_.fault, starts[i]));
     }
     const int64_t heads = p_.batch * p_.outer;
-    context.parallel_for(ceil_div(heads, task_heads_), [&](size_t task) {
-      const int64_t first = static_cast<int64_t>(task) * task_heads_;
-      for (int64_t head = first; head < std::min(first + task_heads_, heads); ++head) {
+    for_each_range(context, heads, task_heads_, [&](int64_t first, int64_t end) {
+      for (int64_t head = first; head < end; ++head) {
         const int64_t start = starts != nullptr ? starts[head / p_.outer] % p_.capacity : 0;
         const int64_t fitting = std::min(p_.count, p_.capacity - start);
         const char* update = static_cast<const char*>(inputs[1].data) + head * p_.count * row_bytes_;
