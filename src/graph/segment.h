@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/preparer.h"
+#include "plan/slice.h"
 
 namespace kernelry::graph {
 
@@ -13,14 +14,6 @@ struct Buffer {
   Tensor constant = {};
   size_t first_step = SIZE_MAX;  // that writes it
   size_t last_step = 0;          // that reads it
-};
-
-// A tensor in a buffer.
-struct Slice {
-  static constexpr size_t kNowhere = SIZE_MAX;
-  size_t buffer = kNowhere;
-  Layout layout = {};
-  int64_t offset = 0;  // from the buffer's own first element
 };
 
 struct Step {

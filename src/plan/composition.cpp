@@ -81,7 +81,7 @@ class Composition final : public Executable {
       if (destinations[i] != nullptr) results[i] = tensor_of(*destinations[i]);
       stays = stays || (destinations[i] != nullptr && !results[i].on_host());
       const size_t buffer = recipe_.outputs[i];
-      if (buffer == Recipe::Place::kNowhere) continue;
+      if (buffer == Slice::kNowhere) continue;
       const Layout& layout = recipe_.buffers[buffer].layout;
       const bool direct = destinations[i] != nullptr && can_write(results[i], buffer, buffers, inputs.size());
       buffers[buffer] = direct ? Tensor(results[i].storage(), layout, results[i].offset()) : backend_->allocate(layout);
@@ -91,7 +91,7 @@ class Composition final : public Executable {
     });
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const size_t buffer = recipe_.outputs[i];
-      const Tensor computed = buffer != Recipe::Place::kNowhere ? buffers[buffer] : Tensor();
+      const Tensor computed = buffer != Slice::kNowhere ? buffers[buffer] : Tensor();
       if (destinations[i] == nullptr && stays && computed.storage()) results[i] = {computed.storage(), outputs_[i]};
       if (!results[i].storage()) results[i] = stays ? backend_->allocate(outputs_[i]) : host_tensor(outputs_[i]);
       if (computed.storage() && computed.storage() != results[i].storage())
@@ -112,7 +112,7 @@ class Composition final : public Executable {
     }
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const size_t buffer = recipe_.outputs[i];
-      if (buffer == Recipe::Place::kNowhere) continue;
+      if (buffer == Slice::kNowhere) continue;
       if (destinations[i] == nullptr) return nullptr;
       const Tensor there = tensor_of(*destinations[i]);
       if (!can_write(there, buffer, buffers, inputs.size())) return nullptr;
@@ -230,7 +230,7 @@ class Composition final : public Executable {
       outputs.clear();
       for (size_t i = 0; i < step.inputs.size(); ++i) {
         const auto& [buffer, layout, offset] = step.inputs[i];
-        if (buffer == Recipe::Place::kNowhere) continue;
+        if (buffer == Slice::kNowhere) continue;
         const Tensor& whole = buffers[buffer].storage() ? buffers[buffer] : recipe_.buffers[buffer].constant;
         arguments[i].value = Tensor(whole.storage(), layout, whole.offset() + offset);
         inputs[i] = &arguments[i];
@@ -244,9 +244,9 @@ class Composition final : public Executable {
       }
       visit(*step.executable, inputs, outputs);
       // A GPU's pool then has it for the next step.
-      for (const Recipe::Place& input : step.inputs) {
+      for (const Slice& input : step.inputs) {
         const size_t buffer = input.buffer;
-        if (buffer != Recipe::Place::kNowhere && recipe_.buffers[buffer].last_step == index && is_temporary(buffer))
+        if (buffer != Slice::kNowhere && recipe_.buffers[buffer].last_step == index && is_temporary(buffer))
           buffers[buffer] = {};
       }
     }

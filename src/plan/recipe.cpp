@@ -11,14 +11,12 @@
 namespace kernelry {
 namespace {
 
-using Place = Recipe::Place;
-
 constexpr size_t kMaxSteps = 1 << 14;
 constexpr int kMaxComposedDepth = 8;
 
 // What a name stands for.
 struct Named {
-  Place place;
+  Slice slice;
   bool constant = false;
   Value values = {};  // if they are known when the call is bound
 };
@@ -32,7 +30,7 @@ class Cook {
       const std::optional<Operand>& input = request.inputs[i];
       std::optional<Named>& named = names_[port_at(package.inputs, i, "inputs").role];
       if (!input) continue;
-      named = {{use_of(package, i) == Port::Use::data ? i : Place::kNowhere, input->layout}, input->constant};
+      named = {{use_of(package, i) == Port::Use::data ? i : Slice::kNowhere, input->layout}, input->constant};
       named->values = input->values;
       recipe_.buffers[i].densify = input->densify;
     }
@@ -43,7 +41,7 @@ class Cook {
     for (const Value& step : steps) naming([&] { return text_field(step, "op"); }, [&] { add(step); });
     for (size_t i = 0; i < request_->outputs.size(); ++i) {
       const bool empty = request_->outputs[i].shape.count() == 0;
-      recipe_.outputs.push_back(empty ? Place::kNowhere : buffer_of_output(i));
+      recipe_.outputs.push_back(empty ? Slice::kNowhere : buffer_of_output(i));
     }
     return std::move(recipe_);
   }
@@ -61,7 +59,7 @@ class Cook {
       const List numbers = list ? input["value"].as_list() : List{input["value"]};
       const Shape shape = merged(list ? List{numbers.size()} : List(), input["shape"]).as_shape();
       if (shape.count() != std::ssize(numbers)) fail("a constant's values do not fill its shape {}", to_string(shape));
-      return Named{{Place::kNowhere, {dtype_named(text_field(input, "dtype")), shape}}, true, numbers};
+      return Named{{Slice::kNowhere, {dtype_named(text_field(input, "dtype")), shape}}, true, numbers};
     }
     if (input.as_string().empty()) return std::nullopt;
     const auto found = names_.find(input.as_string());
@@ -69,11 +67,11 @@ class Cook {
     return found->second;
   }
 
-  Place data_of(const Named& named) {
-    if (named.place.buffer != Place::kNowhere) return named.place;
+  Slice data_of(const Named& named) {
+    if (named.slice.buffer != Slice::kNowhere) return named.slice;
     if (!named.values.is_defined()) fail("it needs the elements of an input whose use is 'shape'");
-    const Tensor host = tensor_of_list(named.place.layout, named.values.as_list());
-    return {add_buffer({{}, backend_->upload(host.view())}), named.place.layout};
+    const Tensor host = tensor_of_list(named.slice.layout, named.values.as_list());
+    return {add_buffer({{}, backend_->upload(host.view())}), named.slice.layout};
   }
 
   void add(const Value& step) {
@@ -87,25 +85,25 @@ class Cook {
     List given = step["inputs"].items();
     while (!given.empty() && !named_by(given.back())) given.pop_back();
     if (!given.empty()) port_at(package->inputs, given.size() - 1, "inputs");
-    std::vector<Place> places(std::max(given.size(), package->inputs.size()));
+    std::vector<Slice> slices(std::max(given.size(), package->inputs.size()));
     for (size_t i = 0; i < given.size(); ++i) {
       const std::optional<Named> named = named_by(given[i]);
       std::optional<Operand>& operand = call.inputs.emplace_back();
       if (!named) continue;
       const Port::Use use = use_of(*package, i);
       if (use == Port::Use::values && !named->values.is_defined()) fail("its input {} must be known before a run", i);
-      if (use == Port::Use::data) places[i] = data_of(*named);
-      operand = {named->place.layout, named->constant, use == Port::Use::values ? named->values : Value()};
+      if (use == Port::Use::data) slices[i] = data_of(*named);
+      operand = {named->slice.layout, named->constant, use == Port::Use::values ? named->values : Value()};
     }
     const List& outputs = step["outputs"].as_list();
     for (const Value& name : outputs) call.wanted.push_back(!name.as_string().empty());
-    const std::vector<Named> results = add_call(*package, call, places, true);
+    const std::vector<Named> results = add_call(*package, call, slices, true);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (call.wanted[i]) names_[outputs[i].as_string()] = results[i];
     }
   }
 
-  std::vector<Named> add_call(const Package& package, Call call, std::vector<Place> inputs, bool views) {
+  std::vector<Named> add_call(const Package& package, Call call, std::vector<Slice> inputs, bool views) {
     const Request request = kernelry::bind(package, call, backend_->info());
     std::vector<Named> results;
     const std::vector<Alias> aliases = views ? aliases_of(request) : std::vector<Alias>();
@@ -113,10 +111,10 @@ class Cook {
     if (!aliases.empty() && std::ranges::all_of(aliases, usable)) {
       for (const Alias& alias : aliases) {
         const Layout& output = request.outputs[results.size()];
-        const Place place{
+        const Slice slice{
             inputs[0].buffer, {output.dtype, output.shape, alias.strides}, inputs[0].offset + alias.offset};
         const auto& first = call.inputs[0];
-        results.push_back({place, first && first->constant});
+        results.push_back({slice, first && first->constant});
       }
       return results;
     }
@@ -127,14 +125,14 @@ class Cook {
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       const std::optional<Operand>& input = request.inputs[i];
-      if (!input || inputs[i].buffer == Place::kNowhere || inputs[i].layout.is_dense()) continue;
+      if (!input || inputs[i].buffer == Slice::kNowhere || inputs[i].layout.is_dense()) continue;
       if (input->densify || choice.variant->wants_dense()) inputs[i] = copied(inputs[i]);
     }
     const size_t index = recipe_.steps.size();
     if (index == kMaxSteps) fail("there are more than {} steps", kMaxSteps);
     Recipe::Step step{package.name, choice.variant->id, prepare_call(*backend_, request, choice), inputs, {}};
-    for (const Place& input : inputs) {
-      if (input.buffer != Place::kNowhere) recipe_.buffers[input.buffer].last_step = index;
+    for (const Slice& input : inputs) {
+      if (input.buffer != Slice::kNowhere) recipe_.buffers[input.buffer].last_step = index;
     }
     for (const Layout& output : request.outputs) {
       step.outputs.push_back(add_buffer({output, {}, index, index}));
@@ -144,8 +142,8 @@ class Cook {
     return results;
   }
 
-  Place copied(const Place& place) {
-    return add_call(*find_registered("ai.onnx.Identity"), {{Operand{place.layout}}, {}, {}}, {place}, false)[0].place;
+  Slice copied(const Slice& slice) {
+    return add_call(*find_registered("ai.onnx.Identity"), {{Operand{slice.layout}}, {}, {}}, {slice}, false)[0].slice;
   }
 
   size_t buffer_of_output(size_t index) {
@@ -153,20 +151,20 @@ class Cook {
     const auto found = names_.find(role);
     const auto given = found == names_.end() ? std::nullopt : found->second;
     if (!given) fail("no step gives the output {}", role);
-    Place place = data_of(*given);
+    Slice slice = data_of(*given);
     const Layout& wanted = request_->outputs[index];
-    if (place.layout.dtype != wanted.dtype || place.layout.shape != wanted.shape) {
-      fail("the steps give {} as {} {}, but it must be {} {}", role, name_of(place.layout.dtype),
-           to_string(place.layout.shape), name_of(wanted.dtype), to_string(wanted.shape));
+    if (slice.layout.dtype != wanted.dtype || slice.layout.shape != wanted.shape) {
+      fail("the steps give {} as {} {}, but it must be {} {}", role, name_of(slice.layout.dtype),
+           to_string(slice.layout.shape), name_of(wanted.dtype), to_string(wanted.shape));
     }
     // With its axes in this order the output is dense.
     const Shape order = memory_order(wanted.strides);
-    place.layout = {wanted.dtype, permuted(wanted.shape, order), permuted(place.layout.strides, order)};
-    const Recipe::Buffer& buffer = recipe_.buffers[place.buffer];
-    const bool whole = buffer.first_step != SIZE_MAX && place.offset == 0 && place.layout.is_dense() &&
+    slice.layout = {wanted.dtype, permuted(wanted.shape, order), permuted(slice.layout.strides, order)};
+    const Recipe::Buffer& buffer = recipe_.buffers[slice.buffer];
+    const bool whole = buffer.first_step != SIZE_MAX && slice.offset == 0 && slice.layout.is_dense() &&
                        buffer.layout.shape.count() == wanted.shape.count() &&
-                       std::ranges::count(recipe_.outputs, place.buffer) == 0;
-    return whole ? place.buffer : copied(place).buffer;
+                       std::ranges::count(recipe_.outputs, slice.buffer) == 0;
+    return whole ? slice.buffer : copied(slice).buffer;
   }
 
   Backend* backend_;

@@ -2,18 +2,12 @@
 #pragma once
 
 #include "plan/backend.h"
+#include "plan/slice.h"
 
 namespace kernelry {
 
+// The first buffers are the request's inputs.
 struct Recipe {
-  // A tensor in a buffer. The first buffers are the request's inputs.
-  struct Place {
-    static constexpr size_t kNowhere = SIZE_MAX;
-    size_t buffer = kNowhere;
-    Layout layout = {};
-    int64_t offset = 0;
-  };
-
   struct Buffer {
     Layout layout = {};  // of one that a step writes
     Tensor constant = {};
@@ -26,7 +20,7 @@ struct Recipe {
     std::string op;
     std::string variant;
     std::unique_ptr<Executable> executable;
-    std::vector<Place> inputs;    // one for each port
+    std::vector<Slice> inputs;    // one for each port
     std::vector<size_t> outputs;  // whole buffers
   };
 

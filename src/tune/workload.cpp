@@ -30,11 +30,11 @@ Sample sample_of_case(const Kernel& kernel, const harness::Case& one) {
 }
 
 // Integers are 0 and 1, which suit indices and masks.
-Sample sample_of_step(const Call& call, const std::vector<graph::Slice>& slices) {
+Sample sample_of_step(const Call& call, const std::vector<Slice>& slices) {
   Sample sample{call, {}};
   for (const auto& [buffer, layout, offset] : slices) {
     harness::Guarded& input = sample.inputs.emplace_back();
-    if (buffer == graph::Slice::kNowhere) continue;
+    if (buffer == Slice::kNowhere) continue;
     const Extent extent = extent_of(layout.shape, layout.strides);
     const bool whole = !is_float(layout.dtype) && layout.dtype != DType::boolean;
     const Dict spec{{"shape", List{extent.size()}}, {"range", whole ? List{0, 2} : List{-1, 1}}};
@@ -69,8 +69,8 @@ graph::StepHook collector(const Device& device, std::vector<Workload>& workloads
     if (!seen->insert(to_json(tuning_key(kernelry::bind(*package, call, device.info())))).second) return;
     std::vector<std::string> shapes;
     int64_t elements = 0;
-    for (const graph::Slice& input : step.inputs) {
-      if (input.buffer == graph::Slice::kNowhere) continue;
+    for (const Slice& input : step.inputs) {
+      if (input.buffer == Slice::kNowhere) continue;
       shapes.push_back(to_string(input.layout.shape));
       elements += input.layout.shape.count();
     }
