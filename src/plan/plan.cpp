@@ -47,6 +47,8 @@ class Planner {
     for (const Value& intermediate : variant.spec["intermediates"].items()) add_intermediate(intermediate);
     for (const Value& pass : variant.spec["passes"].items()) add_pass(pass, scope_);
     tensors_.finish();
+    // One without workgroups would do nothing but draw a warning from browsers.
+    std::erase_if(plan_.dispatches, [](const Dispatch& one) { return std::ranges::min(one.workgroups) == 0; });
     plan_.features = variant.spec["requires"]["features"].items();
     plan_.trusted = package_->files->embedded();
     return std::move(plan_);

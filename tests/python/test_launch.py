@@ -276,6 +276,11 @@ def test_dispatches(probe, browser, dispatch, grid):
     assert kernel.explain(x=X)["dispatches"][0]["workgroups"] == grid
 
 
+@pytest.mark.parametrize("dispatch", [{"workgroups": 0}, {"x": 2, "z": 0}, {"threads": 0, "workgroupSize": 64}])
+def test_a_dispatch_without_workgroups_is_left_out(probe, dispatch):
+    assert probe(variants=with_pass(dispatch=dispatch)).explain(x=X)["dispatches"] == []
+
+
 def test_uniforms_lie_as_wgsl_reads_them(probe):
     def uniform(name, *fields):
         members = [dict(zip(("name", "type", "value"), field, strict=True)) for field in fields]
