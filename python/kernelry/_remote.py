@@ -59,9 +59,16 @@ def _download(source: Source, verify: bool, cached: bytes, afresh: bool) -> byte
     bundle = BUNDLE_HEADER + _entry("metadata.json", metadata)
     if verify and cached.startswith(bundle):
         return cached
-    while names := _core.files_to_fetch(source.label, bundle, verify):
+    while True:
+        try:
+            names = _core.files_to_fetch(source.label, bundle, verify)
+        except _core.Error:
+            if afresh or not source.repository:
+                raise
+            return _download(source, verify, cached, afresh=True)  # huggingface_hub's own cache may be at fault
+        if not names:
+            return bundle
         bundle += _entry(names[0], transport.get(folder + names[0]))
-    return bundle
 
 
 def fetch_package(source: Source, verify: bool, load: Callable[[bytes], Loaded]) -> Loaded:
@@ -76,12 +83,7 @@ def fetch_package(source: Source, verify: bool, load: Callable[[bytes], Loaded])
     if cached and source.pinned:
         return load(cached)
     try:
-        try:
-            bundle = _download(source, verify, cached, afresh=False)
-        except _core.Error as error:
-            if isinstance(error, Unreachable) or "its digest" not in str(error) or not source.repository:
-                raise
-            bundle = _download(source, verify, cached, afresh=True)  # huggingface_hub's own cache may be at fault
+        bundle = _download(source, verify, cached, afresh=False)
     except Unreachable:
         if not cached:
             raise

@@ -61,7 +61,6 @@ Published read_published(const std::string& place, const FileSource& source, boo
     const std::string name = names[i];  // NOLINT(performance-unnecessary-copy-initialization): add() may move it
     const std::optional<std::string> text = source(name);
     if (!text) continue;
-    // Python's loader knows this failure by the words "its digest".
     if (verify && digests[name] != digest_of(*text))
       fail("{}/{} has changed since it was packed: its digest is not {}'s", place, name, kMetadata);
     published.texts[name] = *text;

@@ -54,10 +54,11 @@ def test_a_version_follows_its_branch_and_a_revision_stays(any_hub):
     refused("there is no revision 0{40}", revision="0" * 40)
 
 
-def test_the_library_does_the_fetching_when_it_is_there(hub, tmp_path):
+@pytest.mark.parametrize("name", ["scale.wgsl.jinja", "manifest.json", "metadata.json"])
+def test_the_library_does_the_fetching_and_its_damaged_copies_are_replaced(hub, tmp_path, name):
     commit = hub.publish(REPOSITORY, "v1", scaled_by(3))
     assert factor_of(version=1) == 3
-    (copy,) = (tmp_path / "hf/hub").glob(f"kernels--*/snapshots/{commit}/build/webgpu/scale.wgsl.jinja")
+    (copy,) = (tmp_path / "hf/hub").glob(f"kernels--*/snapshots/{commit}/build/webgpu/{name}")
     copy.write_text("damaged")
     for path in (tmp_path / "cache/packages").iterdir():
         path.unlink()
