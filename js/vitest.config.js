@@ -1,10 +1,10 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-// The longest file starts first, and the others share the second worker meanwhile.
+// The longest files start first, and the short ones fill the gaps.
 class PackagesFirst extends BaseSequencer {
   async sort(files) {
-    const place = ({ moduleId }) => (moduleId.endsWith("packages.test.js") ? 0 : 1);
+    const place = ({ moduleId }) => (moduleId.includes("/test/packages-") ? 0 : 1);
     return (await super.sort(files)).sort((a, b) => place(a) - place(b));
   }
 }

@@ -1,4 +1,4 @@
-// When subgroup matrices serve, and what happens when they cannot. packages.test.js checks their results.
+// When subgroup matrices serve, and what happens when they cannot. packages.js checks their results.
 import { getKernel } from "kernelry";
 import { describe, expect, test, vi } from "vitest";
 

@@ -1,0 +1,3 @@
+import { testEveryOtherPackage } from "./packages.js";
+
+testEveryOtherPackage(1);
