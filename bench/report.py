@@ -3,8 +3,7 @@
 import statistics
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
+import charts
 from ort_peer import NAME as PEER
 from timing import Row
 
@@ -43,23 +42,5 @@ def tables(rows: list[Row]) -> str:
 
 
 def write_chart(rows: list[Row], title: str, path: Path) -> None:
-    """For each suite a bar for the geometric mean of our speed over ONNX Runtime's, and a dot for each case."""
-    suites = _by_suite(rows)
-    figure = Figure(figsize=(9, 1.3 + 0.42 * len(suites)), layout="constrained")
-    axes = figure.subplots()
-    labels = []
-    for place, (suite, members) in enumerate(suites.items()):
-        ratios = [ratio(row, PEER) for row in members]
-        mean = statistics.geometric_mean(ratios)
-        axes.barh(place, mean - 1, left=1, height=0.6, color="#9ecae1")
-        axes.plot(ratios, [place] * len(ratios), "o", markersize=3.5, color="#08519c", alpha=0.6)
-        labels.append(f"{suite}   {mean:.2f}×")
-    axes.axvline(1, color="#555555", linewidth=1)
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}×")
-    axes.set_yticks(range(len(labels)), labels)
-    axes.invert_yaxis()
-    axes.set_xlabel(f"speed over {PEER}: each case, and their geometric mean")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(title, fontsize=10)
-    figure.savefig(path, dpi=110)
+    ratios = {suite: [ratio(row, PEER) for row in members] for suite, members in _by_suite(rows).items()}
+    charts.draw(ratios, title, path)
