@@ -23,6 +23,7 @@ from timing import Contestant, Row, wait_for_idle_threads
 PROMPT = np.random.default_rng(0).integers(0, 40_000, 512).tolist()
 STEPS = 64
 CAPACITY = len(PROMPT) + STEPS
+HALF_PRECISIONS = ("q4f16", "q4f16-level4")
 
 
 class Lap(NamedTuple):
@@ -85,13 +86,13 @@ def on_cpu(threads: int, rounds: int, sizes: list[str]) -> Iterator[Row]:
 
 def _peers_on_gpu(size: str, precision: str) -> list[ort_decoder.Decoder]:
     peers = [ort_decoder.on_webgpu(llamas.exported(size, precision, PRUNED), CAPACITY, False)]
-    if precision == "q4f16":  # the builder has a form that can be captured only for this
+    if precision in HALF_PRECISIONS:  # the builder has a form that can be captured only for these
         peers.append(ort_decoder.on_webgpu(llamas.exported(size, precision, PRUNED, llamas.CAPTURABLE), CAPACITY, True))
     return peers
 
 
 def on_gpu(device: kernelry.Device, rounds: int, sizes: list[str]) -> Iterator[Row]:
-    for size, precision in itertools.product(sizes, ("q4", "q4f16")):
+    for size, precision in itertools.product(sizes, ("q4", *HALF_PRECISIONS)):
         path = llamas.exported(size, precision, PRUNED) / "model.onnx"
         session = kernelry.InferenceSession(path, device, fallback=False)
         yield from _race_natively(
@@ -101,15 +102,15 @@ def on_gpu(device: kernelry.Device, rounds: int, sizes: list[str]) -> Iterator[R
 
 def through_dawn(rounds: int, sizes: list[str]) -> Iterator[Row]:
     """JavaScript's `generate`, whose times include making the cache and picking the tokens."""
-    for size in sizes:
+    for size, precision in itertools.product(sizes, HALF_PRECISIONS):
         with Worker("kernelry", "dawn") as worker:
-            lap = partial(worker.generate, llamas.exported(size, "q4f16", PRUNED) / "model.onnx", PROMPT, STEPS)
-            peers = _peers_on_gpu(size, "q4f16")
+            lap = partial(worker.generate, llamas.exported(size, precision, PRUNED) / "model.onnx", PROMPT, STEPS)
+            peers = _peers_on_gpu(size, precision)
             picked = int(lap()[2])
             for logits in (_peer_lap(peer).first_logits for peer in peers):
                 if not logits.max() - logits[picked] < 0.2 * logits.std():
                     raise SystemExit(f"kernelry picks a token that {ort_peer.NAME} finds unlikely, at {size}")
-            yield from _race("Language models through Dawn", f"{size} q4f16", lap, peers, rounds)
+            yield from _race("Language models through Dawn", f"{size} {precision}", lap, peers, rounds)
 
 
 def _one_token(device: kernelry.Device, dtype: str, rounds: int) -> str:

@@ -27,6 +27,7 @@ PRECISIONS = {
     "q4": ("int4", "cpu", ["accuracy_level=0"]),
     "q4-level4": ("int4", "cpu", ["accuracy_level=4"]),
     "q4f16": ("int4", "webgpu", ["accuracy_level=0"]),
+    "q4f16-level4": ("int4", "webgpu", ["accuracy_level=4"]),
 }
 CAPTURABLE = "enable_webgpu_graph=true"
 # Logits for the last token alone. ONNX Runtime would else compute them for all of a prompt.

@@ -27,6 +27,13 @@ void add_zero_points(Pass& pass, const NBitsProblem& p, int64_t first, int64_t c
                                              {"zero_points_column", per_column}});
 }
 
+void bind_rounded(Pass& pass, std::string_view name, int64_t groups, bool write) {
+  for (const Value& operand : {operand_value(name, "rounded", {0, groups * kRoundedGroup / 4, 0}, 4),
+                               operand_value("steps", "steps", {0, groups, 0}, 1)}) {
+    pass.operands.push_back(merged(operand, Dict{{"write", write}}));
+  }
+}
+
 }  // namespace
 
 Shape fitting_quantized_block(const NBitsProblem& p, int64_t max_bytes, const Value& device) {
@@ -52,7 +59,8 @@ void add_quantized_factor(Pass& pass, const NBitsProblem& p, const Block& block,
                           const jinja::Scope& scope) {
   const int64_t first = block.origin[kN];
   const int64_t columns = block.shape[kN];
-  const int64_t words = merged(tile["fragment"].is_defined() && p.bits == 8 ? 2 : 1, tile["words"]).as_int();
+  const int64_t unit = tile["rounded"].truthy() ? kRoundedGroup : (tile["fragment"].is_defined() ? 8 : 1);
+  const int64_t words = merged(std::clamp<int64_t>(unit * p.bits / 32, 1, 4), tile["words"]).as_int();
   const int64_t column_words = p.column_bytes() / 4;
   const Window numbers = run_window(first * column_words, columns * column_words);
   const Window scales = run_window(first * p.blocks(), columns * p.blocks());
@@ -75,6 +83,24 @@ void add_quantized_factor(Pass& pass, const NBitsProblem& p, const Block& block,
                                     {"bits", p.bits},
                                     {"zeroPoints", format["zeroPoints"]},
                                     {"codebook", format["codebook"]}});
+}
+
+int64_t rounded_groups(const Problem& p, const Shape& block) { return block[kM] * ceil_div(p.k, kRoundedGroup); }
+
+Value rounding_pass(const Problem& p, const Block& rows, const jinja::Scope& scope) {
+  Block block = rows;
+  block.shape[kK] = p.k;
+  const int64_t groups = rounded_groups(p, block.shape);
+  Pass pass;
+  pass.uniforms = {{"m", block.shape[kM]}, {"k", p.k}, {"items", groups}};
+  pass.add_factor("a", input_at(scope, 0), p.a, block, kM, "m");
+  bind_rounded(pass, "rounded", groups, true);
+  return std::move(pass).to_value(0);
+}
+
+void add_rounded_factor(Pass& pass, const Problem& p, const Block& block) {
+  bind_rounded(pass, "a", rounded_groups(p, block.shape), false);
+  pass.uniforms.emplace_back("k_groups", ceil_div(p.k, kRoundedGroup));
 }
 
 }  // namespace kernelry::gemm

@@ -2,7 +2,8 @@
 //
 // The output is cut into blocks, nearly always one. Where k is split, into `tile.parts` to keep the GPU busy or into
 // slabs to fit a binding, a block's "products" write float32 partial sums and its "sums" pass adds them in order.
-// The problem may also be an NBitsProblem.
+// The problem may also be an NBitsProblem. With a `rounded` tile, a block's "roundings" pass first turns its rows of A
+// into "groups" of bytes.
 #include "core/arithmetic.h"
 #include "core/strided.h"
 #include "gemm/gpu_nbits.h"
@@ -43,9 +44,15 @@ class Cutter {
     for (const Block& block : blocks_of(joined({p_.m, p_.n, 1}, p_.batch), block_)) {
       List products;
       for (int64_t slab = 0; slab < slabs_; ++slab) products.push_back(product(block, slab));
-      blocks.emplace_back(Dict{{"products", products}, {"sums", split() ? List{sum(block)} : List()}});
+      // The blocks of a row follow one another.
+      const bool rounds = rounded() && block.origin[kN] == 0;
+      blocks.emplace_back(Dict{{"roundings", rounds ? List{rounding_pass(p_, block, *scope_)} : List()},
+                               {"products", products},
+                               {"sums", split() ? List{sum(block)} : List()}});
     }
-    return Dict{{"blocks", blocks}, {"partials", split() ? partials_of(block_) : 0}};
+    return Dict{{"blocks", blocks},
+                {"partials", split() ? partials_of(block_) : 0},
+                {"groups", rounded() ? rounded_groups(p_, block_) : 0}};
   }
 
  private:
@@ -55,6 +62,7 @@ class Cutter {
     return value;
   }
 
+  bool rounded() const { return quantized_ && tile_["rounded"].truthy(); }
   bool split() const { return slabs_ * parts_ > 1; }
   static int64_t matrices(const Shape& block) { return axes_of(block, kBatch, block.rank()).count(); }
   // Rows of partial sums are padded to whole vectors.
@@ -65,7 +73,9 @@ class Cutter {
     const Value& a = input_at(*scope_, 0);
     const Value& b = input_at(*scope_, 1);
     const bool fragments = tile_["fragment"].is_defined();
-    if (fragments) {
+    if (rounded()) {
+      add_rounded_factor(pass, p_, block);
+    } else if (fragments) {
       pass.add_packed_factor("a", a, p_.a, block, kM, "m");
     } else {
       p_.patches ? pass.add_patches(a, p_, block)

@@ -1,11 +1,11 @@
-// gemmTile(problem, tunables, minParts, maxParts, [matrixTiles]): the tile, with the number of "parts" of k, that a
+// gemmTile(problem, tunables, minParts, maxParts, [otherTiles]): the tile, with the number of "parts" of k, that a
 // model of the GPU expects to finish first. docs/performance.md says how the model's figures were fitted.
 #include <cmath>
 #include <limits>
 
 #include "core/arithmetic.h"
 #include "core/json.h"
-#include "gemm/gpu_access.h"
+#include "gemm/gpu_nbits.h"
 #include "package/functions.h"
 
 namespace kernelry::gemm {
@@ -40,6 +40,9 @@ struct Tile {
     }
     threads = m / thread_m * (n / thread_n);
     shared_bytes = k * (m + n + 8) * 4;  // at most: each row of the shared slices is skewed by up to one vector
+    if (!value["rounded"].truthy()) return;
+    if (!divides(kRoundedGroup, k)) fail("in the tile {}, k must be a multiple of {}", to_json(value), kRoundedGroup);
+    shared_bytes = k / kRoundedGroup * (m + n) * (kRoundedGroup + 4);
   }
 
   bool fits(const Value& device) const {
@@ -90,8 +93,7 @@ Value gemm_tile(const jinja::Arguments& arguments) {
   const int64_t fewest = std::max({std::min(forced, arguments[3].as_int()), arguments[2].as_int(), int64_t{1}});
   const int64_t most = forced > 0 ? fewest : arguments[3].as_int();
   const int64_t units = compute_units(tunables, device);
-  const bool matrices = arguments.positional.size() > 4;
-  const bool aligned = is_aligned(problem, matrices ? 8 : 4);
+  const bool others = arguments.positional.size() > 4;
 
   // Inside a model, all lengths up to the same power of two get the same shaders, which suit two of them best.
   const bool by_class = arguments.scope->find("anyOrder").truthy() && !problem.patches;
@@ -99,8 +101,9 @@ Value gemm_tile(const jinja::Arguments& arguments) {
   Option best;
   const int64_t place = merged(0, tunables["tile"]).as_int();
   int64_t suitable = 0;
-  for (const Value& spec : (matrices ? arguments[4] : tunables["tiles"]).as_list()) {
+  for (const Value& spec : (others ? arguments[4] : tunables["tiles"]).as_list()) {
     const Tile tile(spec, arguments[0]);
+    const bool aligned = is_aligned(problem, spec["fragment"].is_defined() ? 8 : 4);
     if (!tile.fits(device) || (spec["aligned"].is_defined() && spec["aligned"].truthy() != aligned)) continue;
     if (++suitable != place && place != 0) continue;
     keep_fastest(best, spec, fewest, most, [&](int64_t parts) {

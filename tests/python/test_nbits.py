@@ -103,17 +103,40 @@ def test_integer_sums_have_room_for_the_largest_numbers(isa, bits):
     layer.check(kernel(A=a, **layer.inputs, attrs=layer.attrs)["yT"], a)
 
 
-@pytest.mark.parametrize("isa", kernelry.instruction_sets())
-@pytest.mark.parametrize("level", [0, 4])
-def test_an_extreme_row_spoils_no_other(isa, level):
+def check_extreme_rows(device, level, **settings):
     layer, a = random_layer(70, 20, level=level), random_array(1, (6, 70))
     a[0, 40], a[1, 3] = np.nan, np.inf
     a[2:5] *= np.array([[0], [1e-30], [1e30]], np.float32)
-    kernel = kernelry.get_kernel(OP, device=kernelry.Device("cpu", isa=isa))
-    y = kernel(A=a, **layer.inputs, attrs=layer.attrs)["yT"]
+    y = kernelry.get_kernel(OP, device=device)(A=a, **layer.inputs, attrs=layer.attrs, **settings)["yT"]
     assert np.isnan(y[0]).all()
     assert not np.isfinite(y[1]).any()
     layer.check(y[2:], a[2:])
+
+
+@pytest.mark.parametrize("isa", kernelry.instruction_sets())
+@pytest.mark.parametrize("level", [0, 4])
+def test_an_extreme_row_spoils_no_other(isa, level):
+    check_extreme_rows(kernelry.Device("cpu", isa=isa), level)
+
+
+def test_an_extreme_row_spoils_no_other_in_bytes(browser):
+    check_extreme_rows(browser, 4, variant="bytes")
+
+
+@pytest.mark.parametrize(
+    ("bits", "zeros", "dtype", "k", "tunables"),
+    [
+        (2, "packed", np.float16, 200, {"parts": 3}),
+        (4, None, np.float32, 333, {"maxBindingBytes": 8192}),
+        (8, None, BFLOAT16, 96, {"parts": 8}),
+    ],
+)
+def test_products_of_bytes_on_the_gpu(bits, zeros, dtype, k, tunables):
+    layer, a = random_layer(k, 70, dtype, bits, zeros=zeros, bias=True, level=4), random_array(1, (41, k), dtype)
+    kernel = kernelry.get_kernel(OP, device="webgpu")
+    layer.check(kernel(A=a, **layer.inputs, attrs=layer.attrs, variant="bytes", tunables=tunables)["yT"], a)
+    exact = kernel.explain(A=a, **layer.inputs, attrs=layer.attrs | {"accuracy_level": 3})
+    assert "bytes" not in exact["eligible"]
 
 
 @pytest.mark.parametrize("rows", [1, 9, 130])
