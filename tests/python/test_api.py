@@ -100,6 +100,19 @@ def test_default_limits_are_a_browsers(browser):
     assert browser.info["limits"]["maxComputeWorkgroupStorageSize"] == 16384
 
 
+def test_the_gpus_driver_stays_loaded_between_devices():
+    code = """
+import kernelry
+def libraries():
+    return {line.split()[-1] for line in open("/proc/self/maps") if ".so" in line}
+device = kernelry.Device("webgpu")
+loaded = libraries()
+del device
+print(loaded - libraries())
+"""
+    assert python_output(code) == "set()"
+
+
 def test_threads_follow_the_affinity():
     code = """
 import os, kernelry

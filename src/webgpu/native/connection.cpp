@@ -77,6 +77,8 @@ void ThreadErrors::check(std::string_view doing) const {
 
 Connection::Connection(bool default_limits) : instance_(create_instance()) {
   open_adapter();
+  // The Vulkan loader unloads a driver with its last instance, and NVIDIA's can be loaded only some thirty times.
+  [[maybe_unused]] static const auto* const kKeepsTheDriver = create_instance().release();
   open_device(default_limits);
 }
 
@@ -154,7 +156,8 @@ void Connection::describe(const List& features) {
                                     {"subgroupMaxSize", adapter.subgroupMaxSize},
                                     {"isFallbackAdapter", adapter.adapterType == WGPUAdapterType_CPU}}},
                {"features", features},
-               {"wgslLanguageFeatures", List()},
+               // wgpu-native cannot be asked, but both it and Dawn have this.
+               {"wgslLanguageFeatures", List{"packed_4x8_integer_dot_product"}},
                {"limits", limits_of(limits)}};
   api().AdapterInfoFreeMembers(adapter);
 }
