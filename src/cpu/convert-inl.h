@@ -52,6 +52,34 @@ HWY_INLINE void scale_by(T* values, T factor, int64_t count) {
 // Elsewhere Highway's float16 conversions truncate, and lose infinities and NaN.
 inline constexpr bool kHardwareFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
+// What Float16's own conversions do, on the bits in the low half of each lane.
+template <class D>
+HWY_INLINE hn::Vec<D> from_half_bits(D d, hn::Vec<hn::RebindToSigned<D>> half) {
+  const hn::RebindToSigned<D> di;
+  const auto size = hn::And(half, hn::Set(di, 0x7FFF));
+  const auto bias = hn::Set(di, (127 - 15) << 23);
+  const auto special = hn::IfThenElseZero(hn::Gt(size, hn::Set(di, 0x7BFF)), bias);
+  const auto normal = hn::Add(hn::Add(hn::ShiftLeft<13>(size), bias), special);
+  const auto subnormal = hn::BitCast(di, hn::Mul(hn::ConvertTo(d, size), hn::Set(d, 0x1p-24F)));
+  const auto magnitude = hn::IfThenElse(hn::Lt(size, hn::Set(di, 0x400)), subnormal, normal);
+  return hn::BitCast(d, hn::Or(magnitude, hn::ShiftLeft<16>(hn::Xor(half, size))));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<hn::RebindToSigned<D>> to_half_bits(D d, hn::Vec<D> value) {
+  const hn::RebindToSigned<D> di;
+  const auto size = hn::BitCast(di, hn::Abs(value));
+  const auto kept = hn::ShiftRight<13>(size);
+  const auto rounded = hn::Add(hn::Sub(size, hn::Set(di, ((127 - 15) << 23) - 0xFFF)), hn::And(kept, hn::Set(di, 1)));
+  const auto normal = hn::Min(hn::ShiftRight<13>(rounded), hn::Set(di, 0x7C00));
+  const auto one_half = hn::Set(d, 0.5F);
+  const auto subnormal = hn::Sub(hn::BitCast(di, hn::Add(hn::Abs(value), one_half)), hn::BitCast(di, one_half));
+  const auto number = hn::IfThenElse(hn::Lt(size, hn::Set(di, (127 - 14) << 23)), subnormal, normal);
+  const auto nan = hn::Or(hn::And(kept, hn::Set(di, 0x3FF)), hn::Set(di, 0x7E00));
+  const auto sign = hn::And(hn::ShiftRight<16>(hn::BitCast(di, value)), hn::Set(di, 0x8000));
+  return hn::Or(hn::IfThenElse(hn::Gt(size, hn::Set(di, 0x7F800000)), nan, number), sign);
+}
+
 // `from` may be any address, as a constant's in a file is.
 template <class D, class S>
 HWY_INLINE hn::Vec<D> load_wide(D d, const S* from) {
@@ -65,11 +93,8 @@ HWY_INLINE hn::Vec<D> load_wide(D d, const S* from) {
     return hn::PromoteTo(
         d, hn::BitCast(half, hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from))));
   } else {
-    S halves[hn::MaxLanes(D())];
-    hwy::CopyBytes<sizeof(halves)>(reinterpret_cast<const char*>(from), halves);
-    float lanes[hn::MaxLanes(D())];
-    for (size_t i = 0; i < hn::MaxLanes(d); ++i) lanes[i] = static_cast<float>(halves[i]);
-    return hn::LoadU(d, lanes);
+    const auto halves = hn::LoadU(hn::Rebind<uint16_t, D>(), reinterpret_cast<const uint16_t*>(from));
+    return from_half_bits(d, hn::PromoteTo(hn::RebindToSigned<D>(), halves));
   }
 }
 
@@ -90,9 +115,7 @@ HWY_INLINE void store_narrow(hn::Vec<D> value, D d, S* to) {
   } else if constexpr (kHardwareFloat16) {
     hn::StoreU(hn::BitCast(d16, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), value)), d16, &to->bits);
   } else {
-    float lanes[hn::MaxLanes(D())];
-    hn::StoreU(value, d, lanes);
-    for (size_t i = 0; i < hn::MaxLanes(d); ++i) to[i] = Float16(lanes[i]);
+    hn::StoreU(hn::DemoteTo(d16, to_half_bits(d, value)), d16, &to->bits);
   }
 }
 
