@@ -1,4 +1,4 @@
-// normalizePass(problem): the dispatch of normalize.wgsl.jinja.
+// normalizePass(problem): the dispatches of normalize.wgsl.jinja.
 #include "core/arithmetic.h"
 #include "normalize/problem.h"
 #include "package/bind.h"
@@ -23,6 +23,8 @@ Tile tile_of_fours(const Problem& p) {
   return {lanes, kThreads / lanes, ceil_div(p.columns, lanes), true};
 }
 
+Tile tile_of_parts(const Problem& p) { return {128, 1, 8, p.columns % 4 == 0}; }
+
 Tile tile_for(const Problem& p) {
   // A softmax's rows follow the sequence's length, so one shader serves them all unless the call is large.
   const bool large = p.rows * p.columns >= 1 << 20;
@@ -44,12 +46,15 @@ Value normalize_pass(const jinja::Arguments& arguments) {
   const Problem p = Problem::from_value(arguments[0]);
   const List& outputs = arguments.scope->find("outputs").as_list();
   const bool fours = arguments[0]["inFours"].truthy();
-  const Tile tile = fours ? tile_of_fours(p) : tile_for(p);
+  const bool in_parts = arguments[0]["inParts"].truthy();
+  const Tile tile = fours ? tile_of_fours(p) : (in_parts ? tile_of_parts(p) : tile_for(p));
   const int64_t rows = p.rows / (fours ? 4 : 1);
+  const int64_t parts = in_parts ? ceil_div(p.columns, 4 * tile.held * tile.lanes) : 1;
   const bool vectors = tile.vectors;
   Dict uniforms{{"rows", rows}, {"columns", p.columns}, {"step", p.step / (fours ? 4 : 1)}, {"epsilon", p.epsilon}};
   Dict form{{"kind", arguments[0]["kind"]}, {"activation", p.activation}, {"vectors", vectors}, {"across", p.step > 1},
             {"lanes", tile.lanes},          {"rows", tile.rows},          {"held", tile.held},  {"fours", fours}};
+  if (in_parts) uniforms.emplace_back("parts", parts);
   List operands;
   const auto bind = [&](const char* name, const Value& tensor, bool as_vectors) {
     operands.emplace_back(Dict{{"name", name}, {"semantic", tensor["role"]}, {"width", as_vectors ? 4 : 1}});
@@ -79,8 +84,12 @@ Value normalize_pass(const jinja::Arguments& arguments) {
                                        {"columns", input->columns.rank()}});
   }
   form.emplace_back("inputs", broadcasts);
-  return Dict{
-      {"operands", operands}, {"uniforms", uniforms}, {"form", form}, {"workgroups", ceil_div(rows, tile.rows)}};
+  return Dict{{"operands", operands},
+              {"uniforms", uniforms},
+              {"form", form},
+              {"workgroups", ceil_div(rows, tile.rows) * parts},
+              {"stages", in_parts ? List{"measure", "finish"} : List{"whole"}},
+              {"partials", in_parts ? 2 * p.rows * parts : 0}};
 }
 
 const ManifestFunction kNormalizePass("normalizePass", normalize_pass);

@@ -2,7 +2,7 @@
 // sum=) normalizes a list of axes, or all from one on, of x in the shape `view`. That may split axes, and join those of
 // a dense x. skip to gate are keys of inputs, which may be absent, or a key and the shape to take it in. The last three
 // are numbers of outputs, or false. The result also has the "statisticsShape", and whether the
-// kernels that take a row at a time are the best way, as "inRows".
+// kernels that take a row at a time are the best way, as "inRows"; a GPU may then take them "inFours" or "inParts".
 #include "normalize/problem.h"
 
 #include "core/json.h"
@@ -87,6 +87,13 @@ bool suits_fours(const Order& order, int64_t tensors, const Value& device) {
          order.shape.count() >= kLarge && permuted(order.shape, order.columns).count() <= kMostColumns;
 }
 
+// For dense rows that a workgroup cannot take whole. Each part reads the statistics of all, which bounds their number.
+bool suits_parts(const Value& kind, const Order& order, int64_t tensors, const Value& device) {
+  if (device["kind"] != "webgpu" || kind == "log_softmax" || kind == "hardmax") return false;
+  return order.together && order.step == 1 && permuted(order.shape, order.columns).count() <= 1 << 22 &&
+         tensors < device["limits"]["maxStorageBuffersPerShaderStage"].as_int();
+}
+
 // Otherwise a reduction and a formula serve, which read x twice but can share out a row, and go across the memory.
 bool suits_rows(const Order& order, int64_t tensors, const Value& device) {
   constexpr int64_t kSmall = 4096;
@@ -116,6 +123,8 @@ Value normalize_problem(const jinja::Arguments& a) {
   for (const char* output : {"mean", "inverse", "sum"}) tensors += lookup(a.named, output).truthy() ? 1 : 0;
   const Value& device = a.scope->find("device");
   const bool fours = suits_fours(order, tensors, device);
+  const bool whole = fours || suits_rows(order, tensors, device);
+  const bool parts = !whole && suits_parts(a[0], order, tensors, device);
   Dict problem{{"kind", a[0]},
                {"rows", statistics.count()},
                {"columns", permuted(x.shape, axes).count()},
@@ -123,8 +132,9 @@ Value normalize_problem(const jinja::Arguments& a) {
                {"shape", x.shape},
                {"axes", axes},
                {"innermost", order.step == 1 && order.columns.rank() > 0 ? Value(order.columns.back()) : Value()},
-               {"inRows", fours || suits_rows(order, tensors, device)},
+               {"inRows", whole || parts},
                {"inFours", fours},
+               {"inParts", parts},
                {"statisticsShape", statistics}};
   for (const auto& [name, value] : a.named) {
     const bool input = name == "skip" || name == "bias" || name == "scale" || name == "shift" || name == "gate";

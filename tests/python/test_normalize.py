@@ -224,6 +224,24 @@ def test_a_long_softmax_passes_over_masked_terms_and_keeps_nan(device, axis):
     np.testing.assert_allclose(y if axis else y.T, expected, rtol=1e-5, atol=1e-9)
 
 
+@pytest.mark.parametrize("shape", [(3, 20001), (1, 600004)])
+@pytest.mark.parametrize(
+    ("op", "reference"),
+    [
+        ("Softmax", special.softmax),
+        ("LpNormalization", lambda x, axis: x / np.linalg.norm(x, axis=axis, keepdims=True)),
+        ("MeanVarianceNormalization", lambda x, axis: standardized(x, axis, 0)),
+    ],
+)
+def test_parts_of_a_long_row_count_by_their_sizes(device, shape, op, reference):
+    # The ramp gives each part a centre of its own.
+    x = random_array(0, shape) + np.linspace(-3, 3, shape[1], dtype=np.float32)
+    attrs = {"axes": [1]} if "Variance" in op else {"axis": 1}
+    kernel = kernelry.get_kernel(f"ai.onnx.{op}", device=device)
+    assert device.kind == "cpu" or len(kernel.explain(x=x, attrs=attrs)["dispatches"]) == 2
+    check(kernel(x=x, attrs=attrs)["y"], lambda x: reference(x, 1), [x])
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((1 << 15, 33), 1), ((1 << 12, 256), 1), ((1, 20, 52500), 1)])
 def test_a_large_softmax_has_tiles_that_fit_its_rows(device, shape, axis):
     x = random_array(0, shape)
