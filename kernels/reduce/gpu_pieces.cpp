@@ -19,8 +19,8 @@ constexpr int64_t kPartialWords = 4;
 
 // How a pass deals its work to invocations. With vectors, the contiguous axis counts them and not elements.
 struct Dealing {
-  Dealing(const Problem& p, bool may_use_vectors, bool may_cut) : kept(p.kept), summed(p.summed), across(p.across()) {
-    if (may_use_vectors) use_vectors();
+  Dealing(const Problem& p, int64_t widest, bool may_cut) : kept(p.kept), summed(p.summed), across(p.across()) {
+    for (int64_t wanted = widest; wanted >= 4 && width == 1; wanted /= 2) use_vectors(wanted);
     const int64_t units = kept.shape.count();
     const int64_t loads = summed.shape.count();
     const int64_t busy = kBusyThreads * (width == 1 ? 2 : 1);
@@ -36,18 +36,18 @@ struct Dealing {
     parts = std::max(parts, ceil_div(loads, slices * kMostLoads));
   }
 
-  void use_vectors() {
+  void use_vectors(int64_t wanted) {
     Axes& inner = across ? kept : summed;
     const size_t last = inner.shape.rank() - 1;
-    if (inner.strides[last] != 1 || inner.shape[last] % 4 != 0) return;
+    if (inner.strides[last] != 1 || inner.shape[last] % wanted != 0) return;
     for (const Axes* axes : {&kept, &summed}) {
       for (size_t axis = 0; axis < axes->shape.rank(); ++axis) {
-        if (axes->shape[axis] > 1 && axes->strides[axis] % 4 != 0 && (axes != &inner || axis != last)) return;
+        if (axes->shape[axis] > 1 && axes->strides[axis] % wanted != 0 && (axes != &inner || axis != last)) return;
       }
     }
-    width = 4;
-    inner.shape[last] /= 4;
-    inner.strides[last] = 4;
+    width = wanted;
+    inner.shape[last] /= width;
+    inner.strides[last] = width;
   }
 
   Axes kept;
@@ -86,19 +86,20 @@ Value pass_of(const Problem& whole, const Dealing& how, const Value& x, bool las
   const bool centres = last && outputs.size() > 1 && outputs[1]["shape"].as_shape().count() > 0;
   if (centres) operands.push_back(operand("centres", outputs[1]["role"], 1, true));
   if (last) add_walk(uniforms, "place", whole.kept.shape, whole.places);
-  return Dict{{"operands", operands},
-              {"uniforms", uniforms},
-              {"workgroups", groups * how.parts},
-              {"form", Dict{{"threads", kThreads},
-                            {"together", halves && how.parts > 1 ? 8 : 4},
-                            {"vectors", how.width == 4},
-                            {"across", how.across},
-                            {"first", x.is_defined()},
-                            {"last", last},
-                            {"centres", centres},
-                            {"kept", how.kept.shape.rank()},
-                            {"summed", how.summed.shape.rank()},
-                            {"places", last ? whole.kept.shape.rank() : 0}}}};
+  return Dict{
+      {"operands", operands},
+      {"uniforms", uniforms},
+      {"workgroups", groups * how.parts},
+      {"form", Dict{{"threads", kThreads},
+                    {"together", halves && how.width < 8 && loads >= kFewLoads * how.slices * how.parts ? 8 : 4},
+                    {"width", how.width},
+                    {"across", how.across},
+                    {"first", x.is_defined()},
+                    {"last", last},
+                    {"centres", centres},
+                    {"kept", how.kept.shape.rank()},
+                    {"summed", how.summed.shape.rank()},
+                    {"places", last ? whole.kept.shape.rank() : 0}}}};
 }
 
 Value reduce_passes(const jinja::Arguments& arguments) {
@@ -110,13 +111,16 @@ Value reduce_passes(const jinja::Arguments& arguments) {
   const List outputs = arguments.scope->find("outputs").as_list();
   Problem p = whole;
   const int64_t spread = p.keep_short_runs();
-  const Dealing first(p, size_of(dtype_named(x["dtype"].as_string())) < 8, true);
+  const DType stored = stored_dtype(dtype_named(x["dtype"].as_string()), arguments.scope->find("device"));
+  // Across the memory, the sums of eight outputs cost more than the wider loads gain.
+  const bool eights = stored == DType::float16 && !p.across();
+  const Dealing first(p, eights ? 8 : (size_of(stored) < 8 ? 4 : 1), true);
   const int64_t parts = first.parts * spread;
   if (parts == 1) return Dict{{"passes", List{pass_of(whole, first, x, true, outputs)}}, {"partials", 0}};
   const int64_t count = whole.kept.shape.count();
   p.kept = {{count}, {parts}};
   p.summed = {{parts}, {1}};
-  const Dealing second(p, false, false);
+  const Dealing second(p, 1, false);
   return Dict{{"passes", List{pass_of(whole, first, x, false, outputs), pass_of(whole, second, {}, true, outputs)}},
               {"partials", count * parts * kPartialWords}};
 }

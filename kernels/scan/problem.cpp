@@ -30,6 +30,7 @@ Value scan_passes(const jinja::Arguments& a) {
   const Value& scalar = a.scope->find("result")["scalar"];
   const bool narrow = scalar != "vec2u";
   const bool along = narrow && p.inner == 1 && p.length % 4 == 0;
+  const int64_t width = !along ? 1 : (scalar == "f16" && p.length % 8 == 0 ? 8 : 4);
   // Of one invocation in one tile. Along the memory, neighbours' loads should follow one another closely.
   const int64_t steps = along && scalar != "f16" ? 4 : 8;
   // Four neighbouring lines then count as one. A product of reals has no vectors.
@@ -60,7 +61,8 @@ Value scan_passes(const jinja::Arguments& a) {
   return Dict{{"uniforms", uniforms},
               {"workgroups", groups * parts},
               {"totals", parts > 1 ? lines * parts : 1},
-              {"along", along ? 4 : 1},
+              {"along", width},
+              {"ahead", along && parts > 1},
               {"across", across ? 4 : 1},
               {"steps", steps},
               {"stages", parts > 1 ? List{"total", "scan"} : List{"scan"}}};

@@ -109,12 +109,13 @@ def test_places_of_extremes(device, draws):
 
 
 @pytest.mark.parametrize("last", [0, 1])
-@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("axis", "dtype"), [(0, np.float32), (1, np.float32), (1, np.float16)])
 @pytest.mark.parametrize(("name", "search"), [("ArgMax", np.argmax), ("ArgMin", np.argmin)])
-def test_places_among_ties_zeros_and_nan(device, name, search, axis, last):
+def test_places_among_ties_zeros_and_nan(device, name, search, axis, dtype, last):
     rng = np.random.default_rng(0)
-    pools = [[0.0, -0.0], [0.0, 1e-44, 2e-44, -1e-44], [1, 2, 3, 3, np.nan], [np.inf, -np.inf, 1], range(-40, 40)]
-    x = np.float32([rng.choice(pool, 600) for pool in pools for _ in range(8)])
+    tiny = np.finfo(dtype).smallest_subnormal * np.array([0, 7, 14, -7])
+    pools = [[0.0, -0.0], tiny, [1, 2, 3, 3, np.nan], [np.inf, -np.inf, 1], range(-40, 40)]
+    x = np.array([rng.choice(pool, 600) for pool in pools for _ in range(8)], dtype)
     expected = 599 - search(x[:, ::-1], 1) if last else search(x, 1)
     attrs = {"axis": axis, "keepdims": 0, "select_last_index": last}
     y = kernelry.get_kernel(f"ai.onnx.{name}", device=device)(x=x if axis else x.T.copy(), attrs=attrs)["y"]

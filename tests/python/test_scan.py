@@ -69,6 +69,16 @@ def test_long_sums_in_parts(any_device, reverse):
     np.testing.assert_array_equal(scanned(any_device, "CumSum", x, 0, attrs), accumulated(np.add, x, 0, attrs))
 
 
+@pytest.mark.parametrize("reverse", [0, 1])
+def test_float16_in_vectors_of_eight(device, reverse):
+    x = np.random.default_rng(0).integers(-3, 4, (3, 12008)).astype(np.float16)
+    x[1, 6001:6003], x[2, 6004] = 60000, np.nan
+    attrs = {"reverse": reverse, "exclusive": 1 - reverse}
+    with np.errstate(over="ignore"):
+        expected = accumulated(np.add, x.astype(np.float64), 1, attrs).astype(np.float16)
+    np.testing.assert_array_equal(scanned(device, "CumSum", x, 1, attrs), expected)
+
+
 def test_a_long_ramp_does_not_drift(device):
     x = np.linspace(-30, 30, 100000, dtype=np.float32)
     y = scanned(device, "LogCumSumExp", x, 0, {})
