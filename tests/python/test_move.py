@@ -156,6 +156,29 @@ def test_scatters(device, draws, name):
             assert_same(y, expected.astype(x.dtype))
 
 
+@pytest.mark.parametrize(("size", "length"), [(300, 700), (4096, 130)])
+def test_the_last_update_of_a_line_stays(device, size, length):
+    x, updates = random_array(0, (3, 4, size)), random_array(1, (3, 2, length))
+    indices = np.random.default_rng(0).integers(-size, size, updates.shape)
+    expected = x.copy()
+    np.put_along_axis(expected[:, :2], indices, updates, 2)
+    assert_same(run(device, "ScatterElements", {"axis": 2}, data=x, indices=indices, updates=updates), expected)
+    indices[2, 1, 77] = size
+    with pytest.raises(kernelry.Error, match=f"indices holds {size}"):
+        run(device, "ScatterElements", {"axis": 2}, data=x, indices=indices, updates=updates)
+
+
+@pytest.mark.parametrize(("dtype", "sizes"), [(np.float16, [4, 600, 12]), (np.float32, [8, 4, 4, 40, 4, 4, 16])])
+def test_parts_that_move_together(device, dtype, sizes):
+    x = random_array(0, (5, 3, sum(sizes)), dtype)
+    parts = np.split(x, np.cumsum(sizes[:-1]), 2)
+    split, concat = (kernelry.get_kernel(f"ai.onnx.{name}", device=device) for name in ("Split", "Concat"))
+    settings = {"attrs": {"axis": 2}, "variant": "together" if device.kind == "webgpu" else None}
+    for got, expected in zip(split(input=x, split=sizes, **settings).values(), parts, strict=True):
+        assert_same(got, expected)
+    assert_same(concat(**{f"inputs{i}": part.copy() for i, part in enumerate(parts)}, **settings)["c"], x)
+
+
 def test_one_hot(device, draws):
     for rng in draws:
         shape = shape_of(rng, 0)
