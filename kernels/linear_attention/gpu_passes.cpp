@@ -61,10 +61,13 @@ Value linear_attention_plan(const jinja::Arguments& a) {
   if (spanned) scan.emplace_back(Dict{{"name", "spans"}, {"width", 4}});
   add(scan, "factors", "factors", true);
   add(scan, "value", p.packed ? "query" : "value", true);
-  add(scan, "past", p.transposed ? "initial_state" : "past_state", true);
   add(scan, "output", "output", true);
+  const size_t first_state = scan.size();
+  add(scan, "past", p.transposed ? "initial_state" : "past_state", true);
   add(scan, "latest", p.transposed ? "final_state" : "present_state", true);
   add(scan, "states", "states", p.keeps && !p.windowed);
+  const bool vectors = !p.transposed && p.value_size % 4 == 0;
+  for (size_t i = first_state; vectors && i < scan.size(); ++i) scan[i] = merged(scan[i], Dict{{"width", 4}});
   add(scan, "state_update", "state_update", p.capturable > 0);
   if (carried) scan.emplace_back(Dict{{"name", "carry"}, {"width", 4}, {"write", true}});
   const int64_t workgroups = p.batch * p.output_heads * ceil_div(p.value_size, kColumns);
@@ -76,6 +79,7 @@ Value linear_attention_plan(const jinja::Arguments& a) {
               {"carrySize", carried ? workgroups * rows * kSlices * kColumns : 0},
               {"form", Dict{{"rows", rows},
                             {"chunk", longest == 1 ? 1 : std::min(kStagedFloats / staged, kMaxStagedTokens)},
+                            {"vectors", vectors},
                             {"spanned", spanned},
                             {"carried", carried},
                             {"decays", p.decay_width > 0},
