@@ -4,6 +4,7 @@
 #include "map/gpu_formula.h"
 #include "package/bind.h"
 #include "package/functions.h"
+#include "plan/gpu_storage.h"
 #include "window/problem.h"
 
 namespace kernelry::window {
@@ -11,6 +12,15 @@ namespace {
 
 // More would loop for longer than some drivers let a shader.
 constexpr int64_t kMaxTaps = 1 << 15;
+constexpr int64_t kMostUnrolled = 27;
+
+// The positions in a window, in the order of their sum, or none if they are too many.
+List unrolled_taps(const Shape& taps) {
+  List all;
+  if (taps.count() > kMostUnrolled) return all;
+  for (const Block& tap : blocks_of(taps, Shape::filled(taps.rank(), 1))) all.emplace_back(tap.origin);
+  return all;
+}
 
 Value window_pass(const jinja::Arguments& arguments) {
   const Problem p = Problem::from_value(arguments[0]);
@@ -40,6 +50,7 @@ Value window_pass(const jinja::Arguments& arguments) {
   return Dict{{"operands", operands},
               {"uniforms", uniforms},
               {"form", Dict{{"axes", p.geometry.axes.size()},
+                            {"unrolled", unrolled_taps(p.geometry.each(&Axis::taps))},
                             {"quads", quads},
                             {"channelsLast", p.y[1] == 1},
                             {"vectors", vectors},
