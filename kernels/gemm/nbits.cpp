@@ -44,9 +44,12 @@ void check_nbits_tensors(const NBitsProblem& p, const Value& tensors) {
     refuse("bias is {}, but N = {} makes it [{}]", to_json(tensors["bias"]["shape"]), n, n);
 }
 
-Value nbits_problem(const jinja::Arguments& arguments) {
-  const Value& tensors = arguments[0];
-  const Value& attrs = arguments[1];
+const ManifestFunction kNBitsProblem("nbitsProblem",
+                                     [](const jinja::Arguments& a) { return nbits_problem(a[0], a[1]); });
+
+}  // namespace
+
+Value nbits_problem(const Value& tensors, const Value& attrs) {
   if (tensors["g_idx"].is_defined()) refuse("g_idx is deprecated, and not supported");
   NBitsProblem p;
   p.bits = checked_bits(attrs["bits"]);
@@ -71,10 +74,6 @@ Value nbits_problem(const jinja::Arguments& arguments) {
   p.lay_out(checked_multiply(p.blocks(), p.block_size));
   return merged(p.to_value(), Dict{{"outputShape", joined(rows, {product.n})}});
 }
-
-const ManifestFunction kNBitsProblem("nbitsProblem", nbits_problem);
-
-}  // namespace
 
 int64_t checked_bits(const Value& bits) {
   const int64_t count = bits.as_int();

@@ -43,6 +43,9 @@ struct NBitsProblem {
   static NBitsProblem from_value(const Value& value);
 };
 
+// The manifest function nbitsProblem().
+Value nbits_problem(const Value& tensors, const Value& attrs);
+
 // Refuses one that kernels cannot read.
 int64_t checked_bits(const Value& bits);
 int64_t checked_block_size(const Value& block_size);

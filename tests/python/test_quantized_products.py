@@ -1,10 +1,11 @@
-"""MatMulBnb4, MatMulNBitsMlp and MatMulNBitsQkv against NumPy in float64."""
+"""MatMulBnb4, MatMulNBitsMlp, MatMulNBitsQkv and the product that these two share, against NumPy in float64."""
 
 import ml_dtypes
 import numpy as np
 import pytest
 from scipy import special
 
+import kernelry
 from one_node import assert_like_onnxruntime, in_session, pick, results, seeds
 from support import BFLOAT16, assert_close, random_array
 from test_nbits import random_layer
@@ -93,3 +94,14 @@ def test_qkv(request, device, heads):
         got = call.run(device, "com.microsoft.MatMulNBitsQkv", {"Nq": 8 * heads, "Nkv": 8}, 3)
         for y, (exact, error) in zip(got, call.results, strict=True):
             assert_close(y, exact, error)
+
+
+@pytest.mark.parametrize(("rows", "bits", "dtype"), [(1, 4, np.float16), (7, 8, np.float32), (2, 2, BFLOAT16)])
+def test_sides_in_one_dispatch(rows, bits, dtype):
+    layers = [random_layer(200, n, dtype, bits, bias=n != 18) for n in (67, 18, 1)]
+    inputs = {f"{key}{i}": x for i, layer in enumerate(layers) for key, x in layer.inputs.items()}
+    a, attrs = random_array(0, (rows, 200), dtype), layers[0].attrs | {"N": [67, 18, 1]}
+    kernel = kernelry.get_kernel("kernelry.MatMulNBitsSides", device="webgpu")
+    assert len(kernel.explain(A=a, **inputs, attrs=attrs)["dispatches"]) == 1
+    for layer, y in zip(layers, kernel(A=a, **inputs, attrs=attrs).values(), strict=True):
+        layer.check(y, a)
