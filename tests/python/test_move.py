@@ -156,6 +156,24 @@ def test_scatters(device, draws, name):
             assert_same(y, expected.astype(x.dtype))
 
 
+@pytest.mark.parametrize("length", [600, 20000])
+def test_sums_of_updates_of_every_size(device, length):
+    rng, sizes = np.random.default_rng(0), np.float32([1e-30, 1e-3, 1, 1e9, 3e33, 0, 1, 1, 1, 1])
+    indices = rng.integers(0, len(sizes), length)
+    updates = (rng.standard_normal(length) * 2.0 ** rng.integers(-20, 1, length) * sizes[indices]).astype(np.float32)
+    indices[:6], updates[:6] = [6, 7, 8, 8, 9, 9], [np.inf, -np.inf, np.inf, -np.inf, np.inf, np.nan]
+    expected, weight = sizes.astype(np.float64), sizes.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        np.add.at(expected, indices, updates)
+    np.add.at(weight, indices[6:], np.abs(updates[6:]))
+    add = {"reduction": "add"}
+    y = run(device, "ScatterElements", add, data=sizes, indices=indices, updates=updates)
+    assert_close(y, expected, (np.sqrt(length / len(sizes)) if device.kind == "cpu" else 1) * 2.0**-23 * weight)
+    if device.kind == "webgpu":
+        backwards = run(device, "ScatterElements", add, data=sizes, indices=indices[::-1], updates=updates[::-1])
+        assert_same(backwards, y)
+
+
 @pytest.mark.parametrize(("size", "length"), [(300, 700), (4096, 130)])
 def test_the_last_update_of_a_line_stays(device, size, length):
     x, updates = random_array(0, (3, 4, size)), random_array(1, (3, 2, length))
