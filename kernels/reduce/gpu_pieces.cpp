@@ -26,7 +26,8 @@ struct Dealing {
     const int64_t busy = kBusyThreads * (width == 1 ? 2 : 1);
     // Across the memory, 32 neighbours read side by side.
     const int64_t most = across ? kThreads / ceil_power(std::min<int64_t>(units, 32)) : kThreads;
-    const int64_t to_fill = std::min(ceil_div(busy, units), loads / 2);
+    // A second pass is so short that it only waits for memory, and should do that once.
+    const int64_t to_fill = std::min(ceil_div(busy, units), may_cut ? loads / 2 : loads);
     // Along it, a few do even for a short row.
     const int64_t least = across ? ceil_div(loads, 4 * kFewLoads)
                                  : std::max(ceil_div(loads, kFewLoads / 2), std::min<int64_t>(loads / 4, 8));
@@ -68,6 +69,9 @@ Value pass_of(const Problem& whole, const Dealing& how, const Value& x, bool las
   const int64_t groups = ceil_div(how.kept.shape.count(), kThreads / how.slices);
   const int64_t terms = whole.summed.shape.count();
   const bool halves = x.is_defined() && x["dtype"] == "float16";
+  // The loads in flight. Those of float16 are shorter, and exponentials keep an invocation from asking for more.
+  const bool narrow = halves && how.width < 8 && loads >= kFewLoads * how.slices * how.parts;
+  const int64_t together = narrow ? (whole.fold == Fold::exponentials ? 16 : 8) : 4;
   Dict uniforms{{"units", how.kept.shape.count()},
                 {"loads", loads},
                 {"part_loads", round_up(ceil_div(loads, how.parts), how.slices)},
@@ -86,20 +90,19 @@ Value pass_of(const Problem& whole, const Dealing& how, const Value& x, bool las
   const bool centres = last && outputs.size() > 1 && outputs[1]["shape"].as_shape().count() > 0;
   if (centres) operands.push_back(operand("centres", outputs[1]["role"], 1, true));
   if (last) add_walk(uniforms, "place", whole.kept.shape, whole.places);
-  return Dict{
-      {"operands", operands},
-      {"uniforms", uniforms},
-      {"workgroups", groups * how.parts},
-      {"form", Dict{{"threads", kThreads},
-                    {"together", halves && how.width < 8 && loads >= kFewLoads * how.slices * how.parts ? 8 : 4},
-                    {"width", how.width},
-                    {"across", how.across},
-                    {"first", x.is_defined()},
-                    {"last", last},
-                    {"centres", centres},
-                    {"kept", how.kept.shape.rank()},
-                    {"summed", how.summed.shape.rank()},
-                    {"places", last ? whole.kept.shape.rank() : 0}}}};
+  return Dict{{"operands", operands},
+              {"uniforms", uniforms},
+              {"workgroups", groups * how.parts},
+              {"form", Dict{{"threads", kThreads},
+                            {"together", together},
+                            {"width", how.width},
+                            {"across", how.across},
+                            {"first", x.is_defined()},
+                            {"last", last},
+                            {"centres", centres},
+                            {"kept", how.kept.shape.rank()},
+                            {"summed", how.summed.shape.rank()},
+                            {"places", last ? whole.kept.shape.rank() : 0}}}};
 }
 
 Value reduce_passes(const jinja::Arguments& arguments) {
