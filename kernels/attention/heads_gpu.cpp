@@ -1,6 +1,7 @@
 // headsPasses(problem, tunables, kernel): the dispatches of a HeadsProblem, as a list for each shader, and the sizes of
-// their intermediates. The kernel is "token" or "tiled".
+// their intermediates. The kernel is "token", "tiled" or "matrices", for which headsFitMatrices(problem) must hold.
 #include "attention/heads_pass.h"
+#include "attention/matrix_form.h"
 #include "attention/tiling.h"
 #include "attention/token_form.h"
 #include "core/json.h"
@@ -21,7 +22,7 @@ class HeadsPlanner {
         keys_(p_.cached ? cache(1, "scratch_k", p_.depth) : k_),
         values_(p_.latent ? keys_ : (p_.cached ? cache(2, "scratch_v", p_.columns) : input(p_.v))) {}
 
-  Value plan(bool token) && {
+  Value plan(const Value& kernel) && {
     const bool attends = p_.batch * p_.queries > 0;
     if (attends && is_scattered()) add_check();
     if (attends && p_.block > 0) add_blocks();
@@ -29,12 +30,12 @@ class HeadsPlanner {
       q_ = normalized(q_, p_.q_norm, p_.q_epsilon, p_.heads, "normed_q");
       k_ = normalized(k_, p_.k_norm, p_.k_epsilon, p_.kv_heads, "normed_k");
     }
-    if (token && attends) {
+    if (kernel == "token" && attends) {
       add_token();
     } else {
       stage_query();
       stage_cache();
-      if (attends) add_tiled();
+      if (attends) add_tiled(kernel == "matrices" ? matrix_form(p_, device_) : Dict());
     }
     if (p_.shown != Shown::none && attends) add_scores();
     assign(pieces_, "sizes", sizes_);
@@ -159,20 +160,21 @@ class HeadsPlanner {
     if (!p_.latent) stage({input(p_.v), p_.v_bias, p_.past_v, false, p_.kv_heads, p_.columns}, values_, true);
   }
 
-  void add_tiled() {
+  void add_tiled(const Dict& on_matrices) {
     const bool may_split = !is_scattered() && p_.block == 0 && p_.columns > 0;
     const int64_t shared_keys = may_split ? std::min(p_.capacity, p_.left + p_.right + 1) : 0;
     Tiling tiling(p_.starts ? p_.heads : p_.batch * p_.heads, p_.starts ? p_.tokens : p_.queries, p_.columns,
-                  shared_keys, tunables_, device_);
+                  shared_keys, tunables_, device_, lookup(on_matrices, "queries"));
     // Wherever an entry's rows end, it needs at most one more tile.
     if (p_.starts) tiling.rows = (p_.tokens / tiling.queries + p_.batch) * tiling.queries;
     HeadsPass one(p_, *scope_);
     tiling.add_uniforms(one.pass.uniforms);
     one.add({{"keys", p_.capacity}});
-    one.form.emplace_back("queries", tiling.queries);
+    one.form = on_matrices;
+    assign(one.form, "queries", tiling.queries);
     const bool split = tiling.parts > 1;
     one.form.emplace_back("split", split);
-    is_scattered() ? bind_scattered(one) : bind_matrices(one, !split);
+    is_scattered() ? bind_scattered(one) : bind_matrices(one, !split, !on_matrices.empty());
     bind_attended(one);
     if (split) {
       one.bind("partial", {"partial", p_.y}, true);
@@ -223,8 +225,8 @@ class HeadsPlanner {
     one.bind("y", result(), true);
   }
 
-  // For gemm's loaders.
-  void bind_matrices(HeadsPass& one, bool with_result) const {
+  // For gemm's loaders, unless the factors are read `in_eights`.
+  void bind_matrices(HeadsPass& one, bool with_result, bool in_eights) const {
     // The batch is (batch, key heads, group, 1). The block starts one step along its last axis, which is the offset.
     const auto block = [&](int64_t columns, int64_t depth) {
       return Block{{0, 0, 0, 0, 0, 0, 1}, {p_.queries, columns, depth, p_.batch, p_.kv_heads, p_.group(), 1}};
@@ -237,9 +239,15 @@ class HeadsPlanner {
     const Block mix = block(p_.columns, p_.capacity);
     const Rows& k = keys_.rows;
     const Rows& v = values_.rows;
-    one.pass.add_factor("q", tensor(q_), strides(q_.rows, false, q_.rows.row, 0, 1), scores, gemm::kM, "m");
-    one.pass.add_factor("kt", tensor(keys_), strides(k, true, 0, k.row, 1), scores, gemm::kN, "keys");
-    one.pass.add_factor("v", tensor(values_), strides(v, true, 0, 1, v.row), mix, gemm::kN, "columns");
+    if (in_eights) {
+      one.bind("q", q_, false, 8);
+      one.bind("kt", keys_, false, 8);
+      one.bind("v", values_, false, 8);
+    } else {
+      one.pass.add_factor("q", tensor(q_), strides(q_.rows, false, q_.rows.row, 0, 1), scores, gemm::kM, "m");
+      one.pass.add_factor("kt", tensor(keys_), strides(k, true, 0, k.row, 1), scores, gemm::kN, "keys");
+      one.pass.add_factor("v", tensor(values_), strides(v, true, 0, 1, v.row), mix, gemm::kN, "columns");
+    }
     if (with_result) one.pass.add_rows("y", tensor(result()), strides(p_.y, false, p_.y.row, 1, 0), mix, "columns");
   }
 
@@ -309,9 +317,11 @@ class HeadsPlanner {
   Buffer q_, k_, keys_, values_;
 };
 
-const ManifestFunction kHeadsPasses("headsPasses", [](const jinja::Arguments& arguments) {
-  return HeadsPlanner(arguments).plan(arguments[2] == "token");
-});
+const std::array kHeadsFunctions{
+    ManifestFunction("headsPasses", [](const jinja::Arguments& a) { return HeadsPlanner(a).plan(a[2]); }),
+    ManifestFunction("headsFitMatrices", [](const jinja::Arguments& a) {
+      return !matrix_form(HeadsProblem::from_value(a[0]), a.scope->find("device")).empty();
+    })};
 
 }  // namespace
 }  // namespace kernelry::attention

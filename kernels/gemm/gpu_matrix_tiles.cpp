@@ -5,38 +5,20 @@
 #include "core/json.h"
 #include "core/text.h"
 #include "gemm/gpu_access.h"
+#include "gemm/gpu_fragment.h"
 #include "package/functions.h"
 
 namespace kernelry::gemm {
 namespace {
 
-struct Fragment {
-  int64_t m = 0;
-  int64_t n = 0;
-  int64_t k = 0;
-};
-
 bool is_power_of_two(int64_t value) { return value > 0 && std::has_single_bit(static_cast<uint64_t>(value)); }
-
-// Each side must be whole vectors of eight.
-Fragment largest_fragment(const Value& adapter) {
-  Fragment best;
-  for (const Value& config : adapter["subgroupMatrixConfigs"].items()) {
-    if (config["componentType"] != "f16" || config["resultComponentType"] != "f32") continue;
-    const Fragment each{config["M"].as_int(), config["N"].as_int(), config["K"].as_int()};
-    const auto usable = [](int64_t side) { return side >= 8 && is_power_of_two(side); };
-    if (!usable(each.m) || !usable(each.n) || !usable(each.k)) continue;
-    if (each.m * each.n * each.k > best.m * best.n * best.k) best = each;
-  }
-  return best;
-}
 
 // In vectors of 16 bytes, whichever axis the factor is contiguous along. A row has an odd number of them.
 int64_t slice_vectors(int64_t outer, int64_t k) { return std::max(outer * (k / 8 | 1), k * (outer / 8 | 1)); }
 
 Value matrix_tiles(const jinja::Arguments& arguments) {
   const Value& device = arguments.scope->find("device");
-  const Fragment fragment = largest_fragment(device["adapterInfo"]);
+  const Fragment fragment(device);
   const int64_t terms = arguments.positional.size() > 1 && arguments[1] == 2 ? 2 : 1;
   List tiles;
   for (const Value& spec : fragment.m > 0 ? arguments[0]["matrixTiles"].as_list() : List()) {
@@ -61,7 +43,7 @@ Value matrix_tiles(const jinja::Arguments& arguments) {
     tiles.push_back(merged(spec, Dict{{"m", m},
                                       {"n", n},
                                       {"k", k},
-                                      {"fragment", Dict{{"m", fragment.m}, {"n", fragment.n}, {"k", fragment.k}}},
+                                      {"fragment", fragment.to_value()},
                                       {"terms", terms},
                                       {"threads", threads},
                                       {"sharedBytes", bytes}}));
@@ -72,4 +54,17 @@ Value matrix_tiles(const jinja::Arguments& arguments) {
 const ManifestFunction kGemmMatrixTiles("gemmMatrixTiles", matrix_tiles);
 
 }  // namespace
+
+Fragment::Fragment(const Value& device) {
+  for (const Value& config : device["adapterInfo"]["subgroupMatrixConfigs"].items()) {
+    if (config["componentType"] != "f16" || config["resultComponentType"] != "f32") continue;
+    const std::array sides{config["M"].as_int(), config["N"].as_int(), config["K"].as_int()};
+    const auto usable = [](int64_t side) { return side >= 8 && is_power_of_two(side); };
+    if (!std::ranges::all_of(sides, usable) || sides[0] * sides[1] * sides[2] <= m * n * k) continue;
+    m = sides[0];
+    n = sides[1];
+    k = sides[2];
+  }
+}
+
 }  // namespace kernelry::gemm
