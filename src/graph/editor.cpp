@@ -81,6 +81,7 @@ std::optional<double> Editor::scalar(ValueId value) const {
 }
 
 ValueId Editor::add_constant(const std::string& name, const Tensor& tensor) {
+  changed_ = true;
   const ValueId value = graph_->add_value(name);
   graph_->set_constant(value, tensor);
   users_.resize(graph_->values.size());
@@ -88,6 +89,7 @@ ValueId Editor::add_constant(const std::string& name, const Tensor& tensor) {
 }
 
 ValueId Editor::add(const std::string& name, Node node) {
+  changed_ = true;
   node.name = name;
   if (node.outputs.empty()) node.outputs = {graph_->add_value(name)};
   infer_types(*graph_, node);
@@ -97,9 +99,10 @@ ValueId Editor::add(const std::string& name, Node node) {
 }
 
 // Rewrites see nodes as constant so that all changes come through here; the graph's are not.
-void Editor::remove(const Node& node) { const_cast<Node&>(node).removed = true; }
+void Editor::remove(const Node& node) { changed_ = const_cast<Node&>(node).removed = true; }
 
 void Editor::set_input(const Node& node, size_t port, ValueId value) {
+  changed_ = true;
   Node& changed = const_cast<Node&>(node);
   changed.inputs.resize(std::max(changed.inputs.size(), port + 1), kAbsent);
   changed.inputs[port] = value;
@@ -107,6 +110,7 @@ void Editor::set_input(const Node& node, size_t port, ValueId value) {
 }
 
 void Editor::redirect(ValueId from, ValueId to) {
+  changed_ = true;
   for (Node* user : std::exchange(users_[from], {})) {
     std::ranges::replace(user->inputs, from, to);
     users_[to].push_back(user);

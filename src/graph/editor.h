@@ -18,6 +18,7 @@ class Editor {
   Graph& graph() const { return *graph_; }
   Preparer& cpu() const { return *cpu_; }
   const std::string& target() const { return target_; }
+  bool has_changed_it() const { return changed_; }
   const ValueFacts& operator[](ValueId value) const { return graph_->values[value]; }
 
   // Null for an input or a constant, or if there is an `op` and the producer is another.
@@ -55,6 +56,7 @@ class Editor {
   std::vector<Node*> producers_;
   std::vector<std::vector<Node*>> users_;  // with some that no longer are
   std::vector<bool> outputs_;
+  bool changed_ = false;
 };
 
 }  // namespace kernelry::graph

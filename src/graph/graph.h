@@ -67,6 +67,7 @@ struct Node {
   std::vector<Node> unfused = {};
   size_t min_rank = 0;
   size_t max_rank = kMaxRank;
+  bool for_one_row = false;  // they also run instead if that output has several rows
 
   std::vector<Subgraph> bodies = {};
   size_t captures = 0;               // the last inputs, which only the subgraphs read

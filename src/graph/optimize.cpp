@@ -18,6 +18,7 @@ const std::vector<std::vector<Rewrite>>& passes() {
       {fuse_skip_norm, fuse_gated_swish, join_sibling_products, join_sibling_quantized_products},
       {fold_constants},
       {widen_residual},
+      {fuse_normed_product},
   };
   return kPasses;
 }
@@ -35,8 +36,8 @@ void check_graph(Graph& graph) {
 }
 
 void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
+  Editor editor(graph, cpu, target);
   {
-    Editor editor(graph, cpu, target);
     Repeats repeats;
     for (const Node& node : graph.nodes) {
       if (node.control != nullptr) continue;
@@ -46,11 +47,14 @@ void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
       if (!node.removed) repeats.merge(editor, node);
       if (!node.removed) infer_shapes(graph, node);
     }
-    narrow_to_one_row(editor);
   }
+  narrow_to_one_row(editor);
   for (const std::vector<Rewrite>& pass : passes()) {
-    graph.tidy();
-    Editor editor(graph, cpu, target);
+    // Most passes find nothing, and tidying a large graph is mostly waiting for memory.
+    if (editor.has_changed_it()) {
+      graph.tidy();
+      editor = Editor(graph, cpu, target);
+    }
     for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
       breathe();
       for (const Rewrite rewrite : pass) {
@@ -58,7 +62,7 @@ void optimize_graph(Graph& graph, Preparer& cpu, const std::string& target) {
       }
     }
   }
-  graph.tidy();
+  if (editor.has_changed_it()) graph.tidy();
 }
 
 }  // namespace kernelry::graph

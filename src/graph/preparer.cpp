@@ -18,8 +18,9 @@ Preparer::Preparer(Device device)
 
 std::shared_ptr<const Prepared> Preparer::prepare(const Node& node, std::vector<std::optional<Operand>> inputs,
                                                   Outputs outputs) {
-  key_.assign(node.signature)
-      .append({static_cast<char>(outputs), static_cast<char>(node.min_rank), static_cast<char>(node.max_rank)});
+  key_.assign(node.signature);
+  key_.append({static_cast<char>(outputs), static_cast<char>(node.min_rank), static_cast<char>(node.max_rank),
+               static_cast<char>(node.for_one_row)});
   append_bytes(key_, backend().tuning().edition());
   for (const std::optional<Operand>& input : inputs) {
     if (input) append_layout(key_, input->layout, input->constant ? 'c' : 'v');
@@ -44,6 +45,8 @@ Prepared Preparer::make(const Node& node, std::vector<std::optional<Operand>> in
   prepared.call = call_of(node, inputs, outputs == Outputs::anyhow);
   const Request request = kernelry::bind(*node.package, prepared.call, device_.info());
   check_rank(node, request.outputs);
+  if (const Shape& shape = request.outputs[0].shape; node.for_one_row && shape.count() != shape.back())
+    fail("it stands for one row only");
   prepared.outputs = request.outputs;
   prepared.counted = request.counted;
   if (outputs != Outputs::dense) prepared.aliases = aliases_of(request);

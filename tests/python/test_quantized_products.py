@@ -1,4 +1,4 @@
-"""MatMulBnb4, MatMulNBitsMlp, MatMulNBitsQkv and the product that these two share, against NumPy in float64."""
+"""MatMulBnb4, MatMulNBitsMlp and MatMulNBitsQkv against NumPy in float64."""
 
 import ml_dtypes
 import numpy as np
@@ -48,9 +48,9 @@ def test_onnxruntime_agrees_on_bnb4():
 class Projections:
     """Drawn inputs, and the projections with bounds of their errors. Each step rounds to the inputs' type."""
 
-    def __init__(self, rng, columns, normalizes):
-        dtype, k = pick(rng, *DTYPES), pick(rng, 32, 72)
-        shape, bits = (*pick(rng, (1, 1), (3,), (2, 9)), k), pick(rng, 4, 4, 2, 8)
+    def __init__(self, rng, columns, normalizes, token=False):
+        dtype, k = pick(rng, *DTYPES), 1056 if token else pick(rng, 32, 72)
+        shape, bits = (*((1,) if token else pick(rng, (1, 1), (3,), (2, 9))), k), pick(rng, 4, 4, 2, 8)
         self.attrs = {"K": k, "bits": bits, "block_size": 32, "epsilon": 0.25}
         self.inputs = {"A": random_array(1, shape, dtype), "skip": None, "norm_scale": None}
         rounding = float(ml_dtypes.finfo(dtype).eps)
@@ -78,13 +78,18 @@ class Projections:
         return got
 
 
+def gated(gates, ups):
+    """Each is a result with a bound of its error."""
+    (gate, gate_error), (up, up_error) = gates, ups
+    swish, swish_error = gate * special.expit(gate), 1.1 * gate_error + 3e-6 * np.maximum(np.abs(gate), 1)
+    return swish * up, swish_error * (np.abs(up) + up_error) + np.abs(swish) * up_error
+
+
 def test_mlp(request, device):
     for rng in seeds(request, device, 25, 1):
         call = Projections(rng, {"gate": 21, "up": 21}, pick(rng, False, True, True))
         (y,) = call.run(device, "com.microsoft.MatMulNBitsMlp", {"N": 21, "activation": "silu"}, 1)
-        (gate, gate_error), (up, up_error) = call.results
-        swish, swish_error = gate * special.expit(gate), 1.1 * gate_error + 3e-6 * np.maximum(np.abs(gate), 1)
-        assert_close(y, swish * up, swish_error * (np.abs(up) + up_error) + np.abs(swish) * up_error)
+        assert_close(y, *gated(*call.results))
 
 
 @pytest.mark.parametrize("heads", [1, 3])
@@ -96,12 +101,15 @@ def test_qkv(request, device, heads):
             assert_close(y, exact, error)
 
 
-@pytest.mark.parametrize(("rows", "bits", "dtype"), [(1, 4, np.float16), (7, 8, np.float32), (2, 2, BFLOAT16)])
-def test_sides_in_one_dispatch(rows, bits, dtype):
-    layers = [random_layer(200, n, dtype, bits, bias=n != 18) for n in (67, 18, 1)]
-    inputs = {f"{key}{i}": x for i, layer in enumerate(layers) for key, x in layer.inputs.items()}
-    a, attrs = random_array(0, (rows, 200), dtype), layers[0].attrs | {"N": [67, 18, 1]}
-    kernel = kernelry.get_kernel("kernelry.MatMulNBitsSides", device="webgpu")
-    assert len(kernel.explain(A=a, **inputs, attrs=attrs)["dispatches"]) == 1
-    for layer, y in zip(layers, kernel(A=a, **inputs, attrs=attrs).values(), strict=True):
-        layer.check(y, a)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_token_takes_one_dispatch(seed):
+    rng = np.random.default_rng(seed)
+    mlp = Projections(rng, {"gate": 21, "up": 21}, seed > 0, token=True)
+    qkv = Projections(rng, {"q": 67, "k": 18, "v": 18}, True, token=True)
+    for name, call, attrs in [("Mlp", mlp, {"N": 21, "activation": "silu"}), ("Qkv", qkv, {"Nq": 67, "Nkv": 18})]:
+        kernel = kernelry.get_kernel(f"com.microsoft.MatMulNBits{name}", device="webgpu")
+        arguments = {key: x for key, x in call.inputs.items() if x is not None} | {"attrs": call.attrs | attrs}
+        assert len(kernel.explain(**arguments)["dispatches"]) == 1
+        wanted = [gated(*call.results)] if name == "Mlp" else call.results
+        for y, (exact, error) in zip(kernel(**arguments).values(), wanted, strict=True):
+            assert_close(y, exact, error)

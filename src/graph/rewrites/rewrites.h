@@ -26,6 +26,7 @@ void fuse_epilogue(Editor& editor, const Node& node);
 void fuse_scaled_integer_product(Editor& editor, const Node& node);
 void join_sibling_products(Editor& editor, const Node& node);
 void join_sibling_quantized_products(Editor& editor, const Node& node);
+void fuse_normed_product(Editor& editor, const Node& node);
 
 // This one looks at the whole graph.
 void narrow_to_one_row(Editor& editor);
