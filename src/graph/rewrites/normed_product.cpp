@@ -26,7 +26,7 @@ const Node* take_gate(Match& match, const Node& product) {
       return nullptr;
   }
   trial.extend(*gate);
-  match = trial;
+  match = std::move(trial);
   return gate;
 }
 
