@@ -39,7 +39,8 @@ class LaneFilter final : public filter::RowFilter {
   }
 
   void apply(const void* from, void* to, int64_t rows) const override {
-    const auto loop = vectors_ == 1              ? (sum_ ? &LaneFilter::run<true, 1> : &LaneFilter::run<false, 1>)
+    const auto loop = !sum_ && most_taps_ == 1 && vectors_ == 1 ? &LaneFilter::pick
+                      : vectors_ == 1            ? (sum_ ? &LaneFilter::run<true, 1> : &LaneFilter::run<false, 1>)
                       : vectors_ == 2            ? (sum_ ? &LaneFilter::run<true, 2> : &LaneFilter::run<false, 2>)
                       : vectors_ <= kMostVectors ? (sum_ ? &LaneFilter::run<true, 4> : &LaneFilter::run<false, 4>)
                                                  : (sum_ ? &LaneFilter::run<true, 0> : &LaneFilter::run<false, 0>);
@@ -74,6 +75,7 @@ class LaneFilter final : public filter::RowFilter {
       if (vector.counts[lane] > 0) vector.places[lane] -= vector.base;
       vectors_ = std::max<int64_t>(vectors_, vector.places[lane] / kN + 1);
     }
+    most_taps_ = std::max(most_taps_, vector.taps);
     table_.push_back(vector);
   }
 
@@ -105,17 +107,31 @@ class LaneFilter final : public filter::RowFilter {
           total = greater_or_nan(total, hn::IfThenElse(used, value, total));
         }
       }
-      if (left < kN) {
-        T last[kN];
-        hn::StoreU(total, d, last);
-        std::memcpy(to, last, left * sizeof(T));
-        return;
-      }
+      if (left < kN) return store_first(total, left, to);
       hn::StoreU(total, d, to);
       to += kN;
       left -= kN;
       weights += width * kN;
     }
+  }
+
+  // The largest of one tap is that tap, as when Resize takes the nearest.
+  void pick(const T* from, T* to, int64_t left) const {
+    const hn::ScalableTag<T> d;
+    for (const Vector& vector : table_) {
+      const auto lanes = hn::IndicesFromVec(d, hn::LoadU(hn::RebindToSigned<decltype(d)>(), vector.places));
+      const auto value = hn::TableLookupLanes(hn::LoadU(d, from + vector.base), lanes);
+      if (left < kN) return store_first(value, left, to);
+      hn::StoreU(value, d, to);
+      to += kN;
+      left -= kN;
+    }
+  }
+
+  static HWY_INLINE void store_first(hn::Vec<hn::ScalableTag<T>> value, int64_t count, T* to) {
+    T lanes[kN];
+    hn::StoreU(value, hn::ScalableTag<T>(), lanes);
+    std::memcpy(to, lanes, count * sizeof(T));
   }
 
   bool sum_;
@@ -124,6 +140,7 @@ class LaneFilter final : public filter::RowFilter {
   int64_t dilation_;
   int64_t width_;
   int64_t vectors_ = 1;  // that the first taps of one vector of outputs lie in, at most
+  int64_t most_taps_ = 0;
   std::vector<Vector> table_;
   std::vector<T> weights_;  // by vector, tap and lane
 };

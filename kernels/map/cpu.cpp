@@ -90,6 +90,8 @@ class Mapping {
         output_(p_.output.dtype, real_, info.isa),
         add_(integer_loop("add", DType::int64, info.isa)),
         fresh_(uses(p_.formula, "entropy_int")),
+        narrows_only_(output_.converter && p_.formula.steps.size() == 1 && p_.formula.steps[0].op == "identity" &&
+                      p_.formula.constants.empty() && p_.inputs.size() == 1),
         count_(p_.shape.count()),
         streamer_(cpu::streamer_for(bytes_of(p_.output.dtype, count_), info.isa)),
         // A few tasks for each thread even out the threads' speeds.
@@ -143,8 +145,9 @@ class Mapping {
                                               : load(i, inputs[port].data, first, count, one_row, buffer);
       }
       void* stored = streamer_ != nullptr ? memory + blocks - kBlockBytes : place;
-      program_.run(registers, output_.converter ? memory : stored, count, memory + blocks);
-      if (output_.converter) output_.converter->narrow(memory, count, stored, 0);
+      const bool as_read = narrows_only_ && registers[0].mask != 0;
+      if (!as_read) program_.run(registers, output_.converter ? memory : stored, count, memory + blocks);
+      if (output_.converter) output_.converter->narrow(as_read ? registers[0].data : memory, count, stored, 0);
       if (streamer_ != nullptr) streamer_(place, stored, count * output_.size);
       first += count;
     }
@@ -201,6 +204,7 @@ class Mapping {
   Access output_;
   Loop add_;
   bool fresh_;
+  bool narrows_only_;  // a cast of reals, which needs no step
   int64_t count_;
   cpu::Streamer streamer_;
   int64_t task_elements_;

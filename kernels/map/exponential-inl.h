@@ -30,7 +30,15 @@ struct Exponentials {
     return mul_add(polynomial(r, 1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5), r * r, r);
   }
 
+  // The short way gives the same bits, so an element's result does not depend on its neighbours.
   static HWY_INLINE B exp(const B& x) {
+    if (!all_less(abs(x), 64)) return exp_of_any(x);
+    const B shifted = mul_add(x, std::numbers::log2e, kRounder);
+    const B power = as_exponent(shifted);
+    return mul_add(expm1_of_rest(x, shifted - kRounder), power, power);
+  }
+
+  static HWY_INLINE B exp_of_any(const B& x) {
     const B t = at_least(at_most(x, 89), -104);
     const B shifted = mul_add(t, std::numbers::log2e, kRounder);
     const B n = shifted - kRounder;
@@ -103,11 +111,11 @@ struct Exponentials {
   }
 
   // Above 20 the second term is lost in the sum, and would end up subnormal.
-  static HWY_INLINE B softplus(const B& x) { return at_least(x, 0) + log1p(exp(B(0) - abs(at_most(x, 20)))); }
+  static HWY_INLINE B softplus(const B& x) { return at_least(x, 0) + log1p(exp_of_any(B(0) - abs(at_most(x, 20)))); }
 
   // tanh(log(1 + e)) is n / (n + 2) with n = e·(e + 2).
   static HWY_INLINE B mish(const B& x) {
-    const B e = exp(at_most(x, 20));
+    const B e = exp_of_any(at_most(x, 20));
     const B n = e * (e + 2);
     return x * (n / (n + 2));
   }

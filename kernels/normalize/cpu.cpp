@@ -31,6 +31,9 @@ class NormalizeKernel final : public CpuKernel {
         in_place_(output_.same && p_.step == 1),
         channels_(p_.scale.present() && p_.shift.present() && p_.scale.columns == p_.shift.columns &&
                   p_.scale.column_strides.back() == 0 && p_.shift.column_strides.back() == 0),
+        halves_(info.outputs[0].dtype == DType::float16 && info.inputs[0].value_or(Layout()).dtype == DType::float16 &&
+                p_.is_norm() && p_.step == 1 && p_.sum < 0 && !p_.skip.present() && !p_.bias.present() &&
+                p_.activation.empty()),
         pitch_(round_up(p_.columns + 1, B::kSize)),
         task_rows_(std::max(ceil_div(kMinTaskElements, p_.columns + 1), p_.rows / (4 * info.threads))) {
     for (const auto& input : info.inputs)
@@ -46,10 +49,18 @@ class NormalizeKernel final : public CpuKernel {
       Weights weights;
       for (int64_t row = first; row < end; ++row) {
         const int64_t start = p_.step == 1 ? row * p_.columns : p_.start_of(row);
+        if constexpr (kHardwareFloat16 && std::is_same_v<T, float>) {
+          if (halves_) {
+            norm(inputs, outputs, row, static_cast<const Float16*>(inputs[0].data) + start,
+                 static_cast<Float16*>(outputs[0].data) + start, memory, weights);
+            continue;
+          }
+        }
         const T* s = sum_row(inputs, row, start, memory);
         if (p_.sum >= 0) sum_.narrow(s, p_.columns, outputs[p_.sum].data, start, p_.step);
         T* y = in_place_ ? static_cast<T*>(outputs[0].data) + start : memory;
         p_.is_norm() ? norm(inputs, outputs, row, s, y, memory, weights) : softmax(s, y, memory);
+        if (!p_.activation.empty()) activate(row_of(p_.gate, inputs, row, memory + pitch_), y);
         if (!in_place_) output_.narrow(y, p_.columns, outputs[0].data, start, p_.step);
       }
     });
@@ -91,10 +102,11 @@ class NormalizeKernel final : public CpuKernel {
   }
 
   // y = (x - centre) · factor + shift
-  static void affine(const T* x, int64_t count, T centre, T factor, T shift, T* y) {
+  template <class S>
+  static void affine(const S* x, int64_t count, T centre, T factor, T shift, S* y) {
     for_vectors<T>(count, [=](auto d, int64_t i) HWY_ATTR {
-      const auto distance = hn::Sub(hn::LoadU(d, x + i), hn::Set(d, centre));
-      hn::StoreU(hn::MulAdd(distance, hn::Set(d, factor), hn::Set(d, shift)), d, y + i);
+      const auto distance = hn::Sub(load_wide(d, x + i), hn::Set(d, centre));
+      store_narrow(hn::MulAdd(distance, hn::Set(d, factor), hn::Set(d, shift)), d, y + i);
     });
   }
 
@@ -161,16 +173,17 @@ class NormalizeKernel final : public CpuKernel {
   }
 
   // The mean of a row, and what its distances from that are multiplied by.
-  std::pair<T, T> statistics(const T* x) const {
+  template <class S>
+  std::pair<T, T> statistics(const S* x) const {
     const int64_t count = p_.columns;
     const auto inverse_norm = [](double norm) { return std::pair<T, T>(0, norm == 0 ? 0 : 1 / norm); };
     if (p_.kind == Kind::l1)
-      return inverse_norm(sum_of<T>(count, [&](auto d, int64_t i) HWY_ATTR { return hn::Abs(hn::LoadU(d, x + i)); }));
+      return inverse_norm(sum_of<T>(count, [&](auto d, int64_t i) HWY_ATTR { return hn::Abs(load_wide(d, x + i)); }));
     const auto size = static_cast<double>(count);
     const auto mean = static_cast<T>(
-        p_.centred() ? sum_of<T>(count, [&](auto d, int64_t i) HWY_ATTR { return hn::LoadU(d, x + i); }) / size : 0);
+        p_.centred() ? sum_of<T>(count, [&](auto d, int64_t i) HWY_ATTR { return load_wide(d, x + i); }) / size : 0);
     const double squares = sum_of<T>(count, [&](auto d, int64_t i) HWY_ATTR {
-      const auto distance = hn::Sub(hn::LoadU(d, x + i), hn::Set(d, mean));
+      const auto distance = hn::Sub(load_wide(d, x + i), hn::Set(d, mean));
       return hn::Mul(distance, distance);
     });
     if (p_.kind == Kind::l2) return inverse_norm(std::sqrt(squares));
@@ -179,7 +192,8 @@ class NormalizeKernel final : public CpuKernel {
             1 / (p_.kind == Kind::deviation ? std::sqrt(variance) + p_.epsilon : std::sqrt(variance + p_.epsilon))};
   }
 
-  void norm(std::span<const View> inputs, std::span<const MutableView> outputs, int64_t row, const T* s, T* y,
+  template <class S>
+  void norm(std::span<const View> inputs, std::span<const MutableView> outputs, int64_t row, const S* s, S* y,
             T* memory, Weights& weights) const {
     const std::pair<T, T> both = statistics(s);
     const T mean = both.first;
@@ -206,12 +220,12 @@ class NormalizeKernel final : public CpuKernel {
       const T* scale = weights.scale;
       const T* shift = weights.shift;
       for_vectors<T>(p_.columns, [=](auto d, int64_t i) HWY_ATTR {
-        const auto unit = hn::Mul(hn::Sub(hn::LoadU(d, s + i), hn::Set(d, mean)), hn::Set(d, inverse));
-        hn::StoreU(hn::MulAdd(unit, hn::LoadU(d, scale + i), shift != nullptr ? hn::LoadU(d, shift + i) : hn::Zero(d)),
-                   d, y + i);
+        const auto unit = hn::Mul(hn::Sub(load_wide(d, s + i), hn::Set(d, mean)), hn::Set(d, inverse));
+        store_narrow(
+            hn::MulAdd(unit, hn::LoadU(d, scale + i), shift != nullptr ? hn::LoadU(d, shift + i) : hn::Zero(d)), d,
+            y + i);
       });
     }
-    if (!p_.activation.empty()) activate(row_of(p_.gate, inputs, row, memory + pitch_), y);
   }
 
   void activate(const T* gate, T* y) const {
@@ -239,6 +253,7 @@ class NormalizeKernel final : public CpuKernel {
   cpu::Converter sum_;
   bool in_place_;  // whether results go straight into y
   bool channels_;  // whether scale and shift stay the same for runs of a row
+  bool halves_;    // whether a norm in float16 needs no buffer
   int64_t pitch_;
   int64_t task_rows_;
 };
