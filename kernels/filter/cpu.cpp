@@ -160,12 +160,18 @@ class FilterKernel final : public CpuKernel {
   void run_batches(Work& work, int64_t first, int64_t count) const {
     const Part& part = parts_[0];
     const int64_t width = (part.stretch.end_read - part.stretch.first_read) * channels_;
-    Shape at = position_at(lines_, first);
+    const void* from = work.x;
     for (int64_t line = first; line < first + count; line += batch_) {
       const int64_t lines = std::min(batch_, first + count - line);
-      work.rows.clear();
-      for (int64_t i = 0; i < lines; ++i, step_on(at, lines_)) list_rows(work, at, part.stretch.first_read * row_.x);
-      rows_->combine(how_, work.rows, work.x, 1, width, work.scratch, {width});
+      if (leap_ && line > first && lines == batch_) {
+        from = rows_->at(from, *leap_);
+      } else {
+        from = work.x;
+        work.rows.clear();
+        Shape at = position_at(lines_, line);
+        for (int64_t i = 0; i < lines; ++i, step_on(at, lines_)) list_rows(work, at, part.stretch.first_read * row_.x);
+      }
+      rows_->combine(how_, work.rows, from, 1, width, work.scratch, {width});
       void* to = rows_->at(work.y, line * row_.outputs * channels_);
       void* result = stream_ != nullptr ? rows_->at(work.scratch, round_up(batch_ * longest_, 16)) : to;
       part.filter->apply(work.scratch, result, lines);
@@ -179,6 +185,11 @@ class FilterKernel final : public CpuKernel {
     if (!rows_->same || step_ != 1 || norm_ || parts_.size() > 1 || !parts_[0].filter) return;
     if (parts_[0].gaps || std::ranges::any_of(taps_, has_gaps)) return;
     batch_ = std::max<int64_t>(kStretchElements / 2 / longest_, 1);
+    if (p_.axes.empty() || p_.axes[0].taps > 0 || lines_.count() == 0) return;
+    const int64_t plane = lines_.count() / lines_[0];
+    if (plane > batch_) return;
+    leap_ = batch_ / plane * p_.axes[0].x;
+    batch_ -= batch_ % plane;
   }
 
   // Adds a row to work.rows.
@@ -256,8 +267,9 @@ class FilterKernel final : public CpuKernel {
   std::vector<Part> parts_;
   int64_t longest_ = 1;
   int64_t task_lines_ = 1;
-  int64_t batch_ = 0;  // lines; 0 if they go one by one
-  double fill_ = 0;    // room for a wide element
+  int64_t batch_ = 0;            // lines; 0 if they go one by one
+  std::optional<int64_t> leap_;  // batches of whole planes have the same terms, each this much further in x
+  double fill_ = 0;              // room for a wide element
 };
 
 const cpu::BuiltinKernel kFilter("filter",

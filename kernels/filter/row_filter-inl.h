@@ -53,12 +53,13 @@ class LaneFilter final : public filter::RowFilter {
   struct Vector {
     int64_t base;
     int64_t taps;
+    bool straight;     // whether the lanes read neighbours, and each has all the taps
     Index places[kN];  // of each lane's first tap, from the base
     Index counts[kN];
   };
 
   void add_vector(const filter::Taps& taps, const filter::Stretch& stretch, int64_t first) {
-    Vector vector{std::numeric_limits<int64_t>::max(), 0, {}, {}};
+    Vector vector{std::numeric_limits<int64_t>::max(), 0, true, {}, {}};
     weights_.resize(weights_.size() + width_ * kN);
     T* weights = weights_.data() + weights_.size() - width_ * kN;
     for (int64_t lane = 0; lane < std::min(kN, outputs_ - first); ++lane) {
@@ -73,6 +74,7 @@ class LaneFilter final : public filter::RowFilter {
     if (vector.taps == 0) vector.base = 0;
     for (int64_t lane = 0; lane < kN; ++lane) {
       if (vector.counts[lane] > 0) vector.places[lane] -= vector.base;
+      vector.straight = vector.straight && vector.places[lane] == lane && vector.counts[lane] == vector.taps;
       vectors_ = std::max<int64_t>(vectors_, vector.places[lane] / kN + 1);
     }
     most_taps_ = std::max(most_taps_, vector.taps);
@@ -93,7 +95,12 @@ class LaneFilter final : public filter::RowFilter {
       const auto counts = hn::LoadU(di, vector.counts);
       const auto lanes = hn::IndicesFromVec(d, hn::And(places, hn::Set(di, kN - 1)));
       auto total = hn::Set(d, kSum ? 0 : -std::numeric_limits<T>::infinity());
-      for (int64_t t = 0; t < vector.taps; ++t) {
+      int64_t t = 0;
+      for (; vector.straight && t < vector.taps; ++t) {
+        const auto value = hn::LoadU(d, from + vector.base + t * dilation);
+        total = kSum ? hn::MulAdd(value, hn::LoadU(d, weights + t * weight_step), total) : greater_or_nan(total, value);
+      }
+      for (; t < vector.taps; ++t) {
         const T* x = from + vector.base + t * dilation;
         auto value = kVectors == 0 ? hn::GatherIndex(d, x, places) : hn::TableLookupLanes(hn::LoadU(d, x), lanes);
         for (int i = 1; i < kVectors; ++i) {

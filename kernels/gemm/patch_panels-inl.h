@@ -41,8 +41,19 @@ class PatchPanels {
         std::array<Piece, kWidth> pieces;
         const size_t count = find_pieces(at, {pixels.first + j, std::min(kWidth, pixels.count - j)}, pieces.data());
         T* row = to + j * run.count + (first_k + first * k_step - run.first) * kWidth;
+        std::array<hwy::MakeUnsigned<T>, kWidth> mask{};
+        const bool masked = mask_of(std::span(pieces).first(count), mask);
         for (int64_t channel = first; channel < end; ++channel, row += k_step * kWidth) {
           const S* plane = x + channel * patches_.channel_step;
+          // What is read beyond the pieces lies between the same pieces of the two neighbouring channels.
+          if (masked && channel > 0 && channel + 1 < patches_.channels) {
+            const S* from = plane + (pieces[0].offset - pieces[0].column);
+            for_vectors<T>(kWidth, [&](auto d, int64_t i) HWY_ATTR {
+              const auto kept = hn::BitCast(d, hn::LoadU(hn::RebindToUnsigned<decltype(d)>(), mask.data() + i));
+              hn::StoreU(hn::And(load_wide(d, from + i), kept), d, row + i);
+            });
+            continue;
+          }
           for_vectors<T>(kWidth, [&](auto d, int64_t i) HWY_ATTR { hn::StoreU(hn::Zero(d), d, row + i); });
           for (const Piece& piece : std::span(pieces).first(count))
             widen(plane + piece.offset, last.stride * last.step, piece.count, row + piece.column);
@@ -58,6 +69,18 @@ class PatchPanels {
     int64_t column;  // of the panel
     int64_t count;
   };
+
+  // Sets the bits of the pieces' columns. False unless they lie in the image as they do in the panel.
+  template <class Bits, size_t kWidth>
+  bool mask_of(std::span<const Piece> pieces, std::array<Bits, kWidth>& mask) const {
+    const window::Axis& last = patches_.geometry.axes.back();
+    if (pieces.empty() || last.stride * last.step != 1 || patches_.channel_step < int64_t{kWidth}) return false;
+    for (const Piece& piece : pieces) {
+      if (piece.offset - piece.column != pieces[0].offset - pieces[0].column) return false;
+      std::fill_n(mask.begin() + piece.column, piece.count, ~Bits{0});
+    }
+    return true;
+  }
 
   // Those that a tap has for these pixels, without the padding. It returns how many there are.
   size_t find_pieces(const Shape& tap, gemm::Range pixels, Piece* pieces) const {

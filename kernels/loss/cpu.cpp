@@ -38,13 +38,13 @@ class SampleLossKernel final : public CpuKernel {
       locate(targets, first, count, places.data());
       std::array<T, kRun> losses;
       std::array<T, kRun> weights;
-      // This loop is kept short, so that many of its cache misses overlap.
-      for (int64_t i = 0; i < count; ++i) losses[i] = places[i] == kIgnored ? 0 : element(inputs[kScores], places[i]);
+      pick(inputs[kScores], places.data(), places.data(), count, losses.data());
+      if (weighted_) pick(inputs[kWeight], targets, places.data(), count, weights.data());
+      if (!normalized_) normalize(inputs, first, count, losses.data());
       for (int64_t i = 0; i < count; ++i) {
-        weights[i] = 0;
-        if (places[i] == kIgnored) continue;
-        weights[i] = weighted_ ? element(inputs[kWeight], targets[i]) : 1;
-        losses[i] = -log_probability(inputs, first + i, losses[i]) * weights[i];
+        const bool counts = places[i] != kIgnored;
+        if (!weighted_) weights[i] = counts ? 1 : 0;
+        losses[i] = counts ? -losses[i] * weights[i] : 0;
       }
       output_.narrow(losses.data(), count, outputs[0].data, first);
       if (outputs[1].shape.count() > 0) output_.narrow(weights.data(), count, outputs[1].data, first);
@@ -54,25 +54,37 @@ class SampleLossKernel final : public CpuKernel {
  private:
   // The offsets of the samples' scores.
   void locate(const int64_t* targets, int64_t first, int64_t count, int64_t* places) const {
-    const auto visit = [&](int64_t offset, int64_t done, int64_t length) {
-      for (int64_t i = done; i < done + length; ++i) {
-        const bool ignored = targets[i] == ignored_;
-        if (!ignored && (targets[i] < 0 || targets[i] >= classes_)) fail("{}", fault_text(fault_, targets[i]));
-        places[i] = ignored ? kIgnored : offset + i - done + targets[i] * step_;
+    const auto visit = [=, this, skipped = ignored_, classes = classes_, step = step_](int64_t offset, int64_t done,
+                                                                                       int64_t length) {
+      for (int64_t i = done; i < done + length; ++i, ++offset) {
+        const int64_t target = targets[i];
+        const bool ignored = target == skipped;
+        if (!ignored && static_cast<uint64_t>(target) >= static_cast<uint64_t>(classes)) [[unlikely]]
+          fail("{}", fault_text(fault_, target));
+        places[i] = ignored ? kIgnored : offset + target * step;
       }
     };
     for_each_run({samples_ / step_, step_}, {classes_ * step_, 1}, first, count, visit);
   }
 
-  T element(const View& tensor, int64_t offset) const {
-    if (scores_.same) return static_cast<const T*>(tensor.data)[offset];
-    T buffer = 0;
-    return *scores_.read(tensor.data, offset, 1, 1, &buffer);
+  // The elements at `offsets`, and 0 for ignored samples. The loop is short, so that many of its cache misses overlap.
+  void pick(const View& tensor, const int64_t* offsets, const int64_t* places, int64_t count, T* to) const {
+    std::fill_n(to, count, 0);
+    const auto each = [&](const auto& read) {
+      for (int64_t i = 0; i < count; ++i) {
+        if (places[i] != kIgnored) read(offsets[i], to + i);
+      }
+    };
+    const void* data = tensor.data;
+    if (scores_.same) return each([=](int64_t offset, T* value) { *value = static_cast<const T*>(data)[offset]; });
+    each([&](int64_t offset, T* value) { scores_.widen(data, offset, 1, 1, value); });
   }
 
-  T log_probability(std::span<const View> inputs, int64_t sample, T score) const {
-    const auto statistic = [&](Input port) { return static_cast<const T*>(inputs[port].data)[sample]; };
-    return normalized_ ? score : score - statistic(kCentre) - statistic(kLogTotal);
+  // From scores to log probabilities.
+  static void normalize(std::span<const View> inputs, int64_t first, int64_t count, T* scores) {
+    const T* centres = static_cast<const T*>(inputs[kCentre].data) + first;
+    const T* log_totals = static_cast<const T*>(inputs[kLogTotal].data) + first;
+    for (int64_t i = 0; i < count; ++i) scores[i] = scores[i] - centres[i] - log_totals[i];
   }
 
   cpu::Converter scores_;

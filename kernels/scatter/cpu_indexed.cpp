@@ -33,8 +33,10 @@ void apply_updates(void* output, const void* given, int64_t first, std::span<con
   const T* updates = static_cast<const T*>(given) + first * inner;
   if (inner == 1) {
     // Stores miss the cache one after the other, but these at once.
-    for (const int64_t place : places) __builtin_prefetch(y + place, 1);
-    for (const int64_t place : places) {
+    constexpr size_t kAhead = 24;
+    for (size_t i = 0; i < places.size(); ++i) {
+      __builtin_prefetch(y + places[std::min(i + kAhead, places.size() - 1)], 1);
+      const int64_t place = places[i];
       if constexpr (kReplaces) {
         y[place] = *updates++;
       } else {

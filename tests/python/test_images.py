@@ -83,6 +83,27 @@ def test_pools(draws, name):
         np.testing.assert_array_equal(got.get("indices", indices), indices)
 
 
+@pytest.mark.parametrize("isa", kernelry.instruction_sets())
+@pytest.mark.parametrize("name", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("shape", [(3, 101, 35, 35), (2, 997, 7, 6), (1, 450, 4, 3, 19)])
+def test_many_small_planes_are_each_pooled_alone(isa, name, shape):
+    x = np.flip(random_array(1, shape), (0, 1))
+    attrs = {"kernel_shape": [3] * (x.ndim - 2), "pads": [1] * (2 * x.ndim - 4)}
+    y = kernelry.get_kernel(f"ai.onnx.{name}", device=kernelry.Device("cpu", isa=isa))(x=x, attrs=attrs)["y"]
+    assert_close(y, reference.pool(name, *wide(x), attrs)[0], 1e-6)
+
+
+@pytest.mark.parametrize("isa", kernelry.instruction_sets())
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_convolutions_padding_is_zeros_whatever_lies_beside_the_row(isa, dtype):
+    x, w = random_array(1, (2, 7, 13, 11), dtype), random_array(2, (24, 7, 3, 3), dtype)
+    x[0, 3, 5, -1] = x[1, 2, -1, -1] = np.nan
+    attrs = {"pads": [1, 1, 1, 1], "strides": [1, 1], "dilations": [1, 1], "group": 1}
+    y = kernelry.get_kernel("ai.onnx.Conv", device=kernelry.Device("cpu", isa=isa))(x=x, w=w, attrs=attrs)["y"]
+    assert np.isnan(y).sum() == 24 * (6 + 4)
+    assert_close(y, reference.conv(*wide(x, w), None, attrs), 2e-5)
+
+
 def test_resize(draws):
     transformations = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
     for d in draws:

@@ -124,6 +124,14 @@ def test_tanh_on_the_cpu_is_within_its_stated_error_and_reaches_one(isa):
     assert (np.abs(y[np.abs(x) >= 10]) == 1).all()
 
 
+@pytest.mark.parametrize("isa", kernelry.instruction_sets())
+def test_exp_on_the_cpu_has_the_same_bits_beside_an_extreme(isa):
+    exp = kernelry.get_kernel("ai.onnx.Exp", device=kernelry.Device("cpu", isa=isa))
+    x = np.linspace(-70, 70, 300_001, dtype=np.float32)
+    mixed = np.stack([x, np.full_like(x, -np.inf)], -1)
+    np.testing.assert_array_equal(exp(x=mixed)["y"][:, 0], exp(x=x)["y"])
+
+
 @pytest.mark.parametrize(
     ("dtype", "start", "limit", "delta"),
     [(np.int64, 2**40, 2**40 - 210_011, -3), (np.int32, -7, 2**31 - 1, 2**27), (np.int16, -32_000, 700, 1)],
