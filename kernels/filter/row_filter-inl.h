@@ -39,11 +39,7 @@ class LaneFilter final : public filter::RowFilter {
   }
 
   void apply(const void* from, void* to, int64_t rows) const override {
-    const auto loop = !sum_ && most_taps_ == 1 && vectors_ == 1 ? &LaneFilter::pick
-                      : vectors_ == 1            ? (sum_ ? &LaneFilter::run<true, 1> : &LaneFilter::run<false, 1>)
-                      : vectors_ == 2            ? (sum_ ? &LaneFilter::run<true, 2> : &LaneFilter::run<false, 2>)
-                      : vectors_ <= kMostVectors ? (sum_ ? &LaneFilter::run<true, 4> : &LaneFilter::run<false, 4>)
-                                                 : (sum_ ? &LaneFilter::run<true, 0> : &LaneFilter::run<false, 0>);
+    const Loop loop = sum_ ? loop_of<true>() : loop_of<false>();
     for (int64_t i = 0; i < rows; ++i)
       (this->*loop)(static_cast<const T*>(from) + i * inputs_, static_cast<T*>(to) + i * outputs_,
                     (rows - i) * outputs_);
@@ -79,6 +75,15 @@ class LaneFilter final : public filter::RowFilter {
     }
     most_taps_ = std::max(most_taps_, vector.taps);
     table_.push_back(vector);
+  }
+
+  using Loop = void (LaneFilter::*)(const T*, T*, int64_t) const;
+
+  template <bool kSum>
+  Loop loop_of() const {
+    if (vectors_ == 1) return !kSum && most_taps_ == 1 ? &LaneFilter::pick : &LaneFilter::run<kSum, 1>;
+    if (vectors_ == 2) return &LaneFilter::run<kSum, 2>;
+    return vectors_ <= kMostVectors ? &LaneFilter::run<kSum, 4> : &LaneFilter::run<kSum, 0>;
   }
 
   // Gathers if kVectors is 0. It may write `left` elements, since later rows overwrite the excess.
