@@ -54,6 +54,7 @@ class SampleLossKernel final : public CpuKernel {
  private:
   // The offsets of the samples' scores.
   void locate(const int64_t* targets, int64_t first, int64_t count, int64_t* places) const {
+    // Copies, since a store to `places` might change a member for all that the compiler knows.
     const auto visit = [=, this, skipped = ignored_, classes = classes_, step = step_](int64_t offset, int64_t done,
                                                                                        int64_t length) {
       for (int64_t i = done; i < done + length; ++i, ++offset) {
