@@ -59,11 +59,11 @@ class GpuBackend final : public Backend {
     return gpu_->shaders_compiled;
   }
 
-  size_t stored_size(DType dtype) const override { return size_of(stored_dtype(dtype, info())); }
+  size_t stored_size(DType dtype) const override { return size_of(gpu_->stored(dtype)); }
   bool has_type(DType dtype) const override { return dtype != DType::float64 && !is_tiny(dtype); }
 
   bool takes_view(DType dtype, const Alias& alias) const override {
-    return bytes_of(stored_dtype(dtype, info()), alias.offset) % kGpuAlignment == 0 &&
+    return bytes_of(gpu_->stored(dtype), alias.offset) % kGpuAlignment == 0 &&
            std::ranges::all_of(alias.strides, [](int64_t stride) { return stride >= 0; });
   }
 

@@ -6,6 +6,7 @@
 #include "core/fork.h"
 #include "core/lru_cache.h"
 #include "core/text.h"
+#include "package/stored_types.h"
 #include "webgpu/buffer_pool.h"
 
 namespace kernelry::webgpu {
@@ -24,6 +25,9 @@ class Gpu {
 
   const Value& info() const { return driver->info(); }
 
+  // Each binding asks, so the search of the features is done once.
+  DType stored(DType dtype) const { return dtype == DType::float16 ? stored_half_ : stored_dtype(dtype, info()); }
+
   const std::unique_ptr<Driver> driver;
   LruCache<std::shared_ptr<const Object>> pipelines{512};
   std::shared_ptr<const Object> packing;  // see packing_pipeline()
@@ -36,6 +40,7 @@ class Gpu {
 
  private:
   const int generation_ = fork_generation();
+  const DType stored_half_ = stored_dtype(DType::float16, info());
   std::recursive_mutex mutex_;  // a tensor that dies during a call takes it again
 };
 

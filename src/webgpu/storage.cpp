@@ -38,7 +38,7 @@ GpuStorage::~GpuStorage() {  // NOLINT(bugprone-exception-escape): lock() throws
   pooled_ ? gpu_->pool.give_back(std::move(buffer_)) : gpu_->bind_groups.clear();
 }
 
-DType GpuStorage::stored(DType dtype) const { return packed_ ? dtype : stored_dtype(dtype, gpu_->info()); }
+DType GpuStorage::stored(DType dtype) const { return packed_ ? dtype : gpu_->stored(dtype); }
 
 void GpuStorage::read(const Tensor& tensor, void* destination) const {
   if (!gpu_->driver->can_wait()) fail("this needs a tensor's elements at once, but they are on the GPU");
@@ -61,7 +61,7 @@ void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<const Tenso
   const auto fetch = [&] {
     gpu.driver->read(parts, [&gpu, targets](size_t i, const void* data) {
       const MutableView target = writable(targets[i]);
-      copy_elements(View(data, Layout(stored_dtype(target.dtype, gpu.info()), target.shape)), target.dtype,
+      copy_elements(View(data, Layout(gpu.stored(target.dtype), target.shape)), target.dtype,
                     target.data);
     });
     parts.clear();
@@ -70,7 +70,7 @@ void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<const Tenso
   };
   for (size_t i = 0; i < tensors.size(); ++i) {
     const DType dtype = tensors[i].dtype();
-    const DType stored = stored_dtype(dtype, gpu.info());
+    const DType stored = gpu.stored(dtype);
     const Placement from = placement_of(tensors[i]);
     for (int64_t first = 0, count = tensors[i].shape().count(); first < count; first += kChunk) {
       const int64_t length = std::min(kChunk, count - first);
@@ -113,7 +113,7 @@ bool is_padded(const Tensor& tensor) {
 }
 
 Tensor allocate(const std::shared_ptr<Gpu>& gpu, const Layout& layout, bool packed) {
-  const DType stored = packed ? layout.dtype : stored_dtype(layout.dtype, gpu->info());
+  const DType stored = packed ? layout.dtype : gpu->stored(layout.dtype);
   return {std::make_shared<GpuStorage>(gpu, bytes_of(stored, extent_of(layout.shape, layout.strides).end), packed),
           layout};
 }
