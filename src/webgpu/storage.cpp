@@ -61,8 +61,7 @@ void read_dense(Gpu& gpu, std::span<const Tensor> tensors, std::span<const Tenso
   const auto fetch = [&] {
     gpu.driver->read(parts, [&gpu, targets](size_t i, const void* data) {
       const MutableView target = writable(targets[i]);
-      copy_elements(View(data, Layout(gpu.stored(target.dtype), target.shape)), target.dtype,
-                    target.data);
+      copy_elements(View(data, Layout(gpu.stored(target.dtype), target.shape)), target.dtype, target.data);
     });
     parts.clear();
     targets.clear();
