@@ -54,3 +54,20 @@ describe.each(["ai.onnx.Gemm", "ai.onnx.MatMul"])("%s in float16", (operator) =>
     expect((await kernel.device.info()).withdrawnFeatures[FEATURE]).toContain("itsNameNextYear");
   });
 });
+
+// The package's own cases bring a small tile, which compiles quickly. These are the tiles that users get.
+test.each([1, 2, 3, 4, 5, 6])("MatMulNBits with its tile %i", async (tile) => {
+  const [m, k, n] = [150, 96, 72];
+  const a = range(m * k).map((i) => (i % 7) - 3);
+  const numbers = range(n * k).map((i) => (i * 5 + (i >> 4)) % 16);
+  const scales = range((n * k) / 32).map((i) => 1 + ((i * 37) % 1024) / 1024); // so that weights need both terms
+  const weight = (i) => (numbers[i] - 8) * scales[i >> 5];
+  const sum = (i) => range(k).reduce((all, j) => all + a[Math.floor(i / n) * k + j] * weight((i % n) * k + j), 0);
+  const data = Uint8Array.from(range((n * k) / 2), (i) => numbers[2 * i] | (numbers[2 * i + 1] << 4));
+  const kernel = await getKernel("com.microsoft.MatMulNBits", { device: "webgpu" });
+  const { yT } = await kernel(
+    { aT: f16(a, [m, k]), bT: { data, shape: [n, k / 32, 16], dtype: "uint8" }, scalesT: f16(scales, [n, k / 32]) },
+    { attrs: { K: k, N: n, block_size: 32 }, variant: "subgroup_matrix", tunables: { tile, parts: 1 } },
+  );
+  expect(yT.data).toEqual(f16(range(m * n).map(sum)).data);
+});

@@ -14,11 +14,13 @@ export const i64 = (data, shape = [data.length]) => ({ data: BigInt64Array.from(
 export const range = (count) => Array.from({ length: count }, (_, i) => i);
 export const valuesOf = async (tensor) => [...(tensor.read ? await tensor.read() : tensor).data];
 
-/** The float16 bits of whole numbers up to 2048. */
+/** The bits of the nearest float16, for 0 and numbers in its normal range. */
 export function f16(data, shape = [data.length]) {
   const bitsOf = (value) => {
     const exponent = Math.floor(Math.log2(Math.abs(value)));
-    return value && (value < 0 ? 0x8000 : 0) | (((exponent + 14) << 10) + Math.abs(value) * 2 ** (10 - exponent));
+    const digits = Math.abs(value) * 2 ** (10 - exponent);
+    const rounded = digits % 2 === 0.5 ? digits - 0.5 : Math.round(digits); // ties go to the even one
+    return value && (value < 0 ? 0x8000 : 0) | (((exponent + 14) << 10) + rounded);
   };
   return { data: Uint16Array.from(data, bitsOf), shape };
 }

@@ -1,5 +1,6 @@
 // gemmMatrixTiles(tunables, [terms]): those of tunables.matrixTiles that the device can run, in elements, for its
-// largest subgroup matrices of float16 into float32. Empty if it has none. B is staged as a sum of 1 or 2 `terms`.
+// largest subgroup matrices of float16 into float32. Empty if it has none. With 2 `terms` B is staged as a sum of two
+// float16, and the tiles are tunables.twoTermTiles.
 #include <bit>
 
 #include "core/json.h"
@@ -20,8 +21,9 @@ Value matrix_tiles(const jinja::Arguments& arguments) {
   const Value& device = arguments.scope->find("device");
   const Fragment fragment(device);
   const int64_t terms = arguments.positional.size() > 1 && arguments[1] == 2 ? 2 : 1;
+  const Value& specs = arguments[0][terms == 2 ? "twoTermTiles" : "matrixTiles"];
   List tiles;
-  for (const Value& spec : fragment.m > 0 ? arguments[0]["matrixTiles"].as_list() : List()) {
+  for (const Value& spec : fragment.m > 0 ? specs.as_list() : List()) {
     const auto size = [&](std::string_view name, int64_t least) {
       const int64_t value = spec[name].as_int();
       if (value < least || value > 64 || !is_power_of_two(value)) {
