@@ -1,6 +1,7 @@
 // The rotary family on the CPU. A token's angles are read once for all its heads.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "rotary/cpu.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "core/arithmetic.h"
@@ -16,6 +17,16 @@ namespace kernelry::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kTaskElements = 1 << 14;
+constexpr int64_t kFloatsInLine = 16;
+constexpr int64_t kFloatsAhead = 512;
+
+// Without this, a Xeon takes twice as long over a prompt that is not in its cache.
+void fetch_ahead(const float* x, const float* y, int64_t count) {
+  for (int64_t i = kFloatsAhead; i < kFloatsAhead + count; i += kFloatsInLine) {
+    hwy::Prefetch(x + i);
+    hwy::Prefetch(y + i);
+  }
+}
 
 void turn_halves(const float* x, const float* cos, const float* sin, int64_t pairs, float* y) {
   for_vectors<float>(pairs, [=](auto d, int64_t i) HWY_ATTR {
@@ -101,6 +112,7 @@ class RotaryKernel final : public CpuKernel {
       const auto start = [&](const Strides& s) { return batch * s[0] + token * s[1] + head * s[2]; };
       const float* x = converter_.read(inputs[0].data, start(p_.x_strides), p_.x_strides[3], size, memory);
       float* y = converter_.same ? static_cast<float*>(output) + start(p_.y_strides) : memory + size;
+      if (converter_.same) fetch_ahead(x, y, size);
       p_.interleaved ? turn_neighbours(x, cos, sin, 2 * p_.pairs, y) : turn_halves(x, cos, sin, p_.pairs, y);
       std::copy(x + 2 * p_.pairs, x + size, y + 2 * p_.pairs);
       if (!converter_.same) converter_.narrow(y, size, output, start(p_.y_strides));
