@@ -52,6 +52,10 @@ class LeftOutError(Exception):
     pass
 
 
+class DifferenceError(LeftOutError):
+    pass
+
+
 @cache
 def device_for(kind: str, threads: int) -> kernelry.Device:
     return kernelry.Device("cpu", threads=threads) if kind == "cpu" else kernelry.Device.shared(kind)
@@ -61,7 +65,7 @@ def _compare(operator: str, ours: dict[str, Array], theirs: list[Array]) -> None
     """Loosely: the tests judge accuracy, and this only whether both do the same work."""
     for (key, own), other in zip(ours.items(), theirs, strict=True):
         if own.shape != other.shape:
-            raise LeftOutError(f"the results differ: {key} has the shapes {own.shape} and {other.shape}")
+            raise DifferenceError(f"the results differ: {key} has the shapes {own.shape} and {other.shape}")
         # A cache's unused rows may hold anything.
         if _RANDOM.search(operator) or own.size == 0 or key.startswith("present"):
             continue
@@ -70,7 +74,16 @@ def _compare(operator: str, ours: dict[str, Array], theirs: list[Array]) -> None
         typical = float(finite.mean()) if finite.size else 0.0
         agreeing = np.isclose(own, other, rtol=0.05, atol=0.05 * typical, equal_nan=True).mean()
         if agreeing < 0.98:
-            raise LeftOutError(f"the results differ: {1 - agreeing:.0%} of {key}")
+            raise DifferenceError(f"the results differ: {1 - agreeing:.0%} of {key}")
+
+
+def _check_against_cpu(case: PackageCase, name: str, results: dict[str, Array]) -> None:
+    """A case is left out when the peer differs, which must not hide a fault of our GPU back end."""
+    on_cpu = case.run(kernelry.get_kernel(case.kernel.name, device="cpu"))
+    try:
+        _compare(case.kernel.name, results, list(on_cpu.values()))
+    except DifferenceError as difference:
+        raise SystemExit(f"between our GPU and our CPU, on {case.kernel.name} {name}, {difference}") from None
 
 
 def _ours(case: PackageCase, results: dict[str, Array], copies: int) -> Contestant:
@@ -174,7 +187,7 @@ def _first_that_runs(case: PackageCase, attempt: Callable[[Any], Contestant]) ->
 def _prepared(operator: str, name: str, kind: str, threads: int) -> tuple[Outcome, list[Contestant]]:
     try:
         case = PackageCase(kernelry.get_kernel(operator, device=device_for(kind, threads)), name)
-        results = case.run()
+        results = case.run(case.kernel)
     except kernelry.Error as error:
         return Outcome(operator, name, f"kernelry refuses it: {error}"), []
     arrays = [*(each.array for each in case.inputs), *results.values()]
@@ -189,6 +202,8 @@ def _prepared(operator: str, name: str, kind: str, threads: int) -> tuple[Outcom
             peer = _first_that_runs(case, lambda schema: _peer_on_gpu(case, schema, results, copies))
     except LeftOutError as reason:
         outcome.left_out = str(reason)
+        if kind != "cpu" and isinstance(reason, DifferenceError):
+            _check_against_cpu(case, name, results)
         return outcome, [] if kind == "cpu" else [ours]  # there is still the copy to compare it with
     return outcome, [ours, peer]
 

@@ -58,10 +58,10 @@ class PackageCase:
         self._opset: int = facts["opset"]
         self.settings = {"attrs": self._attrs, "opset": self._opset or None, **facts["args"]}
 
-    def run(self) -> dict[str, Array]:
-        """From the host to the host."""
+    def run(self, kernel: kernelry.Kernel) -> dict[str, Array]:
+        """From the host to the host, with this operator's kernel on any device."""
         arrays: dict[str, Any] = {each.key: each.array for each in self.inputs}
-        return dict(self.kernel(**arrays, outputs=dict.fromkeys(self.outputs), **self.settings))
+        return dict(kernel(**arrays, outputs=dict.fromkeys(self.outputs), **self.settings))
 
     def schemas(self) -> Iterator[Any]:
         """Its kernels may lag behind its schemas, so older ones are worth a try."""
