@@ -1,7 +1,6 @@
 // The rotary family on the CPU. A token's angles are read once for all its heads.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "rotary/cpu.cpp"
-#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "core/arithmetic.h"
@@ -23,8 +22,8 @@ constexpr int64_t kFloatsAhead = 512;
 // Without this, a Xeon takes twice as long over a prompt that is not in its cache.
 void fetch_ahead(const float* x, const float* y, int64_t count) {
   for (int64_t i = kFloatsAhead; i < kFloatsAhead + count; i += kFloatsInLine) {
-    hwy::Prefetch(x + i);
-    hwy::Prefetch(y + i);
+    __builtin_prefetch(x + i);
+    __builtin_prefetch(y + i);
   }
 }
 
